@@ -1,0 +1,106 @@
+"""Field types and the record base: where input is checked, once."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+)
+from pydantic_core import PydanticSerializationError, to_json
+
+from recallq import limits
+from recallq.errors import InvalidInput, RecallqError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def describe(errors: Any) -> str:
+    """Name the field and the cause of pydantic's first few errors, without quoting the input."""
+    causes = []
+    for error in errors[:5]:
+        field = ".".join(map(str, error["loc"]))
+        cause = error["msg"].removeprefix("Value error, ")
+        causes.append(f"{field}: {cause}" if field else cause)
+    return "; ".join(causes)
+
+
+@contextmanager
+def checking(error: type[RecallqError] = InvalidInput, prefix: str = "") -> Iterator[None]:
+    """Turn a pydantic failure in the block into one of our errors."""
+    try:
+        yield
+    except ValidationError as failure:
+        raise error(prefix + describe(failure.errors())) from None
+
+
+class Record(BaseModel):
+    """A frozen value. An unknown field is an error, so a typo cannot drop `sensitive`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+
+class Input(Record):
+    """A record that users build, and that therefore fails with `InvalidInput`."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        with checking():
+            super().__init__(**fields)
+
+
+def require_at_most(size: int, limit: int, unit: str = "bytes") -> None:
+    if size > limit:
+        raise ValueError(f"{size:,} {unit} is over the limit of {limit:,}")
+
+
+def text_up_to(limit: int) -> BeforeValidator:
+    """Bound a text, and replace half of a surrogate pair, which UTF-8 cannot hold, with U+FFFD."""
+
+    def check(value: object) -> object:
+        if isinstance(value, str):
+            if value.isascii() or len(value) > limit:
+                require_at_most(len(value), limit)
+            else:
+                value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+                require_at_most(len(value.encode()), limit)
+        return value
+
+    return BeforeValidator(check)
+
+
+def _check_name(value: object) -> object:
+    # Repairing a name would let two names collide.
+    if isinstance(value, str) and _SURROGATE.search(value, 0, limits.NAME_BYTES):
+        raise ValueError("holds half of a surrogate pair, which is not text")
+    return value
+
+
+def _check_filled(value: str) -> str:
+    if not value or value.isspace():
+        raise ValueError("is blank")
+    return value
+
+
+def _check_metadata(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        require_at_most(len(to_json(value)), limits.METADATA_BYTES)
+    except PydanticSerializationError:
+        raise ValueError("cannot be written as JSON") from None
+    return value
+
+
+Filled = AfterValidator(_check_filled)
+Name = Annotated[str, Field(min_length=1), text_up_to(limits.NAME_BYTES), BeforeValidator(_check_name)]
+ShortText = Annotated[str, text_up_to(limits.FACT_BYTES)]
+Message = Annotated[str, text_up_to(limits.MESSAGE_BYTES)]
+Tags = Annotated[tuple[Name, ...], Field(max_length=limits.TAGS)]
+Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]

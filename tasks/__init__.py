@@ -1,0 +1,1 @@
+"""The Celery tasks. Each one claims work, calls `worker`, and records the outcome."""
