@@ -1,0 +1,1 @@
+"""The models: their files, their graphs, and the lanes that run them. Nothing here knows the store."""
