@@ -1,0 +1,83 @@
+"""The rule that turns a shortlist's logits into a selection. It sees numbers only."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from recallq.fields import Record
+from recallq.results import Fate
+
+
+class Signals(NamedTuple):
+    """What is known of a candidate before the reranker has seen it."""
+
+    cosine: float
+    lexical: float  # its BM25 score, or 0
+    text_cosines: tuple[float, ...]  # one for each of its pairs, nearest first
+    sensitive: bool = False
+    has_examples: bool = False
+
+
+class Rule(Record):
+    """A candidate's relevance is its best logit plus its weighted cosine and BM25 score."""
+
+    threshold: float = 0.0
+    cosine_weight: float = 0.0
+    lexical_weight: float = 0.0
+    window: Annotated[float, Field(ge=0)] | None = None
+    limit: Annotated[int, Field(ge=1)]
+
+    def threshold_for(self, signals: Signals) -> float:
+        return self.threshold
+
+    def head_start(self, signals: Signals) -> float:
+        """The part of relevance that needs no reranker."""
+        return self.cosine_weight * signals.cosine + self.lexical_weight * signals.lexical
+
+    def standing(self, signals: Signals, logit: float) -> float:
+        """What candidates are ranked by, and what the window is measured in."""
+        return logit + self.head_start(signals)
+
+    def passes(self, signals: Signals, logit: float) -> bool:
+        return logit + self.head_start(signals) >= self.threshold_for(signals)
+
+    def decide(self, shortlist: Sequence[Signals], logits: dict[int, float]) -> dict[int, Fate]:
+        """The fate of each candidate that has a logit, by its position in the shortlist, best first."""
+        standings = {at: self.standing(shortlist[at], logit) for at, logit in logits.items()}
+        fates: dict[int, Fate] = {}
+        floor, room = -math.inf, self.limit
+        for at in sorted(standings, key=lambda at: (-standings[at], at)):
+            if not self.passes(shortlist[at], logits[at]):
+                fates[at] = "below_threshold"
+            elif standings[at] < floor:
+                fates[at] = "outside_window"
+            elif not room:
+                fates[at] = "over_limit"
+            else:
+                fates[at] = "selected"
+                room -= 1
+                if self.window is not None:
+                    floor = max(floor, standings[at] - self.window)
+        return fates
+
+
+class FactRule(Rule):
+    sensitive_margin: Annotated[float, Field(ge=0)] = 2.0
+    limit: Annotated[int, Field(ge=1)] = 16
+
+    def threshold_for(self, signals: Signals) -> float:
+        return self.threshold + self.sensitive_margin if signals.sensitive else self.threshold
+
+
+class SkillRule(Rule):
+    threshold_without_examples: float = 0.0
+    limit: Annotated[int, Field(ge=1)] = 2
+
+    def threshold_for(self, signals: Signals) -> float:
+        return self.threshold if signals.has_examples else self.threshold_without_examples
+
+    def standing(self, signals: Signals, logit: float) -> float:
+        """The margin over its own threshold, so that skills with and without examples compete fairly."""
+        return super().standing(signals, logit) - self.threshold_for(signals)
