@@ -18,7 +18,7 @@ from worker.models.specs import CONFIG, TOKENIZER, EmbedderSpec, ModelSpec, Rera
 S = TypeVar("S", bound=ModelSpec)
 
 # Part of every cache key. Raise it with any change to what graph.py writes or reports.
-BUILDER_VERSION = 1
+BUILDER_VERSION = 2
 
 log = structlog.get_logger()
 
@@ -138,7 +138,29 @@ def _built_graph(spec: ModelSpec, folder: Path) -> Path:
         log.info("building_graph", model=spec.source)
         graph.build(folder / spec.weights, folder / CONFIG, head, target)
 
-    return _once([spec.files[spec.weights], spec.files[CONFIG], head], ".onnx", build)
+    graph = _once([spec.files[spec.weights], spec.files[CONFIG], head], ".onnx", build)
+    _check_built_weights(graph.with_suffix(".data"))
+    _check_positions(spec, json.loads((folder / CONFIG).read_bytes()))
+    return graph
+
+
+def _check_built_weights(path: Path) -> None:
+    found = _sha256(path)
+    expected = _remembered(path.name, lambda: found)
+    if found != expected:
+        raise ModelError(
+            f"{path} is altered or cut short: expected SHA-256 {expected}, found {found}. "
+            "Delete that folder, and the graph will be built again."
+        )
+
+
+def _check_positions(spec: ModelSpec, config: dict[str, Any]) -> None:
+    """Refuse a token limit at the start, instead of failing on the first text that reaches it."""
+    reserved = 0 if config["model_type"] == "bert" else config["pad_token_id"] + 1
+    most = config["max_position_embeddings"] - reserved
+    for field, limit in spec:
+        if field.endswith("_tokens") and limit > most:
+            raise ModelError(f"{spec.source} reads at most {most} tokens. Lower `{field}` from {limit}.")
 
 
 def _remembered(key: object, compute: Callable[[], object]) -> Any:

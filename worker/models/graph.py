@@ -15,7 +15,8 @@ from safetensors import SafetensorError, safe_open
 
 from recallq.errors import ModelError
 
-_FUSED = "com.microsoft"
+Array = NDArray[Any]
+
 _PAGE = 4096
 
 
@@ -27,7 +28,7 @@ def inspect(path: Path) -> tuple[list[str], bool]:
         raise ModelError(f"{path} is not an ONNX graph. Download or export it again.") from error
     entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
     external = sorted({entry.value for entry in entries if entry.key == "location"})
-    return external, any("DynamicQuantize" in node.op_type for node in graph.node)
+    return external, any("Quantize" in node.op_type for node in graph.node)
 
 
 def build(checkpoint: Path, config: Path, head: str, target: Path) -> None:
@@ -58,14 +59,23 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
-    def constant(self, value: object, dtype: type = np.int64) -> str:
-        self.weights.append(numpy_helper.from_array(np.array(value, dtype), f"c{len(self.weights)}"))
+    def constant(self, value: object) -> str:
+        self.weights.append(numpy_helper.from_array(np.array(value, np.int64), f"c{len(self.weights)}"))
         return self.weights[-1].name
 
-    def weight(self, array: NDArray[Any]) -> str:
+    def weight(self, array: Array) -> str:
         return self.stream(array.shape, [array])
 
-    def stream(self, shape: Iterable[int], blocks: Iterable[NDArray[Any]]) -> str:
+    def dense(self, x: str, matrix: Array, bias: Array) -> str:
+        return self.op("Gemm", x, self.weight(matrix.T), self.weight(bias))
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.op("Reshape", x, self.constant(shape))
+
+    def transpose(self, x: str, *order: int) -> str:
+        return self.op("Transpose", x, perm=order)
+
+    def stream(self, shape: Iterable[int], blocks: Iterable[Array]) -> str:
         offset = self.data.seek(-self.data.tell() % _PAGE, os.SEEK_CUR)
         length = sum(self.data.write(block.astype("<f4").tobytes()) for block in blocks)
         tensor = TensorProto(name=f"w{len(self.weights)}", data_type=TensorProto.FLOAT, dims=shape)
@@ -77,92 +87,129 @@ class _Graph:
 
 
 class _Encoder(_Graph):
+    """The transformer, with hidden states as one matrix of (tokens x batch) rows.
+
+    Tokens come before the batch because ONNX Runtime then reads each head in place, with no transposed copy.
+    States stay two-dimensional because it would otherwise fuse in SkipLayerNormalization, which on a CPU
+    takes nine times as long as the LayerNormalization it replaces.
+    """
+
     def __init__(self, config: dict[str, Any], tensors: Any, data: BinaryIO) -> None:
         super().__init__(data)
-        shape = config["model_type"], config["hidden_act"], config.get("position_embedding_type", "absolute")
-        if shape not in {("bert", "gelu", "absolute"), ("xlm-roberta", "gelu", "absolute")}:
-            raise ValueError(f"only BERT and XLM-R with GELU and absolute positions are built, not {shape}")
+        kind = config["model_type"], config["hidden_act"], config.get("position_embedding_type", "absolute")
+        if kind not in {("bert", "gelu", "absolute"), ("xlm-roberta", "gelu", "absolute")}:
+            raise ValueError(f"only BERT and XLM-R with GELU and absolute positions are built, not {kind}")
         self.config = config
         self.is_bert = config["model_type"] == "bert"
+        self.width: int = config["hidden_size"]
+        self.heads: int = config["num_attention_heads"]
+        self.head_width = self.width // self.heads
         self.tensors = tensors
-        self.names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in tensors.keys()}  # noqa: SIM118
+        stored = tensors.keys()
+        self.names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in stored}
+
+        self.ids = self.op("Transpose", "input_ids")
+        grid = self.op("Shape", self.ids)
+        self.by_token = self.op("Concat", grid, self.constant([self.width]), axis=0)
+        self.by_head = self.op("Concat", grid, self.constant([self.heads, self.head_width]), axis=0)
+        # Minus infinity for padding and zero for the rest, to add to attention scores.
+        padding = self.op("Log", self.op("Cast", "attention_mask", to=TensorProto.FLOAT))
+        self.padding = self.op("Unsqueeze", padding, self.constant([1, 2]))
 
     def model(self, head: str) -> onnx.ModelProto:
         if head == "graph":
             raise ValueError('a checkpoint has no pooling of its own, so `pooling` must be "mean" or "cls"')
-        lengths = self.op("ReduceSum", "attention_mask", self.constant([1]), keepdims=0)
-        lengths = self.op("Cast", lengths, to=TensorProto.INT32)
+        *layers, last = (f"encoder.layer.{n}" for n in range(self.config["num_hidden_layers"]))
         x = self.embeddings()
-        layers = self.config["num_hidden_layers"]
-        for n in range(layers):
-            x = self.layer(f"encoder.layer.{n}", x, lengths, first_only=head != "mean" and n == layers - 1)
-        self.nodes.append(helper.make_node("Identity", [self.logit(x) if head == "logit" else x], ["output"]))
+        for name in layers:
+            x = self.layer(name, x)
+        if head == "mean":
+            x = self.transpose(self.op("Reshape", self.layer(last, x), self.by_token), 1, 0, 2)
+        else:
+            x = self.first_token_layer(last, x)
+            x = self.logit(x) if head == "logit" else self.reshape(x, -1, 1, self.width)
+        self.nodes.append(helper.make_node("Identity", [x], ["output"]))
         names = ["input_ids", "attention_mask"] + ["token_type_ids"] * self.is_bert
         inputs = [helper.make_tensor_value_info(n, TensorProto.INT64, ["batch", "tokens"]) for n in names]
         output = helper.make_tensor_value_info("output", TensorProto.FLOAT, None)
         graph = helper.make_graph(self.nodes, head, inputs, [output], self.weights)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
-
-    def tensor(self, name: str) -> NDArray[np.float32]:
-        return np.asarray(self.tensors.get_tensor(self.names[name]), np.float32)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
 
     def embeddings(self) -> str:
+        # The table is most of a multilingual model, so it is copied a block at a time.
         table = self.tensors.get_slice(self.names["embeddings.word_embeddings.weight"])
         rows = table.get_shape()[0]
         words = self.stream(table.get_shape(), (table[n : min(n + 4096, rows)] for n in range(0, rows, 4096)))
-        positions = self.tensor("embeddings.position_embeddings.weight")
+        positions = self.tensor("embeddings.position_embeddings.weight")[:, None]
         types = self.tensor("embeddings.token_type_embeddings.weight")
-        x = self.op("Gather", words, "input_ids")
+        x = self.op("Gather", words, self.ids)
         if self.is_bert:
-            x = self.op("Add", x, self.op("Gather", self.weight(types), "token_type_ids"))
+            x = self.op(
+                "Add", x, self.op("Gather", self.weight(types), self.op("Transpose", "token_type_ids"))
+            )
         else:
             positions = positions[self.config["pad_token_id"] + 1 :] + types[0]
-        count = self.op("Shape", "input_ids", start=1)
+        count = self.op("Shape", self.ids, end=1)
         x = self.op("Add", x, self.op("Slice", self.weight(positions), self.constant([0]), count))
-        scale, shift = (self.weight(self.tensor(f"embeddings.LayerNorm.{p}")) for p in ("weight", "bias"))
-        return self.op("LayerNormalization", x, scale, shift, epsilon=self.config["layer_norm_eps"])
+        return self.normalise("embeddings", self.reshape(x, -1, self.width))
 
-    def layer(self, name: str, x: str, lengths: str, *, first_only: bool) -> str:
-        parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
-        bias = self.weight(np.concatenate([self.tensor(f"{part}.bias") for part in parts]))
-        keys, values = self.project(parts[1], x), self.project(parts[2], x)
-        if first_only:
-            x = self.op("Gather", x, self.constant([0]), axis=1)
-        heads = self.config["num_attention_heads"]
-        mixed = self.op(
-            "MultiHeadAttention",
-            self.project(parts[0], x),
-            keys,
-            values,
-            bias,
-            lengths,
-            num_heads=heads,
-            domain=_FUSED,
-        )
-        x = self.add_and_norm(f"{name}.attention.output", mixed, x)
-        inner = f"{name}.intermediate.dense"
-        wide = self.op(
-            "BiasGelu", self.project(inner, x), self.weight(self.tensor(f"{inner}.bias")), domain=_FUSED
-        )
-        return self.add_and_norm(f"{name}.output", wide, x)
+    def layer(self, name: str, x: str) -> str:
+        def heads(states: str, *order: int) -> str:
+            return self.transpose(self.op("Reshape", states, self.by_head), *order)
 
-    def project(self, name: str, x: str) -> str:
-        return self.op("MatMul", x, self.weight(self.tensor(f"{name}.weight").T))
+        keys, values = (self.op("MatMul", x, self.weight(matrix.T)) for matrix in self.keys_and_values(name))
+        scores = self.op("MatMul", heads(self.queries(name, x), 1, 2, 0, 3), heads(keys, 1, 2, 3, 0))
+        mixed = self.op("MatMul", self.attention(scores), heads(values, 1, 2, 0, 3))
+        return self.finish_layer(name, x, self.transpose(mixed, 2, 0, 1, 3))
 
-    def dense(self, name: str, x: str) -> str:
-        return self.op("Add", self.project(name, x), self.weight(self.tensor(f"{name}.bias")))
+    def first_token_layer(self, name: str, x: str) -> str:
+        """The last layer, when only its first token is read. No other token goes through a weight matrix:
+        the query is carried back through the keys' matrix, and the values' matrix is applied after mixing.
+        """
+        keys, values = (m.reshape(self.heads, self.head_width, -1) for m in self.keys_and_values(name))
+        tokens = self.op("Reshape", x, self.by_token)
+        first = self.op("Gather", tokens, self.constant(0))
+        tokens = self.op("Unsqueeze", self.transpose(tokens, 1, 0, 2), self.constant([1]))
+        query = self.reshape(self.queries(name, first), -1, self.heads, 1, self.head_width)
+        query = self.reshape(self.op("MatMul", query, self.weight(keys)), -1, 1, self.heads, self.width)
+        scores = self.op("MatMul", query, self.transpose(tokens, 0, 1, 3, 2))
+        mixed = self.reshape(self.op("MatMul", self.attention(scores), tokens), -1, self.heads, 1, self.width)
+        return self.finish_layer(name, first, self.op("MatMul", mixed, self.weight(values.swapaxes(1, 2))))
 
-    def add_and_norm(self, name: str, x: str, skip: str) -> str:
-        parts = ("LayerNorm.weight", "LayerNorm.bias", "dense.bias")
-        weights = [self.weight(self.tensor(f"{name}.{part}")) for part in parts]
-        x = self.project(f"{name}.dense", x)
-        return self.op(
-            "SkipLayerNormalization", x, skip, *weights, epsilon=self.config["layer_norm_eps"], domain=_FUSED
-        )
+    def queries(self, name: str, x: str) -> str:
+        matrix, bias = self.parameters(f"{name}.attention.self.query")
+        return self.dense(x, matrix * self.head_width**-0.5, bias * self.head_width**-0.5)
+
+    def keys_and_values(self, name: str) -> list[Array]:
+        """Their matrices alone: softmax cancels the keys' bias, and `finish_layer` adds the values'."""
+        return [self.tensor(f"{name}.attention.self.{part}.weight") for part in ("key", "value")]
+
+    def attention(self, scores: str) -> str:
+        return self.op("Softmax", self.op("Add", scores, self.padding))
+
+    def finish_layer(self, name: str, x: str, mixed: str) -> str:
+        matrix, bias = self.parameters(f"{name}.attention.output.dense")
+        # Not `@`: BLAS rounds differently from one processor to the next, and starts threads.
+        bias = bias + (matrix * self.tensor(f"{name}.attention.self.value.bias")).sum(1)
+        mixed = self.dense(self.reshape(mixed, -1, self.width), matrix, bias)
+        x = self.normalise(f"{name}.attention.output", self.op("Add", mixed, x))
+        wide = self.op("Gelu", self.dense(x, *self.parameters(f"{name}.intermediate.dense")))
+        narrow = self.dense(wide, *self.parameters(f"{name}.output.dense"))
+        return self.normalise(f"{name}.output", self.op("Add", narrow, x))
 
     def logit(self, x: str) -> str:
-        inner, outer = (
+        names = (
             ("pooler.dense", "classifier") if self.is_bert else ("classifier.dense", "classifier.out_proj")
         )
-        return self.dense(outer, self.op("Tanh", self.dense(inner, x)))
+        inner, outer = map(self.parameters, names)
+        return self.dense(self.op("Tanh", self.dense(x, *inner)), *outer)
+
+    def normalise(self, name: str, x: str) -> str:
+        scale, shift = map(self.weight, self.parameters(f"{name}.LayerNorm"))
+        return self.op("LayerNormalization", x, scale, shift, epsilon=self.config["layer_norm_eps"])
+
+    def parameters(self, name: str) -> tuple[Array, Array]:
+        return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
+
+    def tensor(self, name: str) -> Array:
+        return np.asarray(self.tensors.get_tensor(self.names[name]), np.float32)

@@ -5,10 +5,15 @@ from pathlib import Path
 import httpx2
 import structlog
 from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.utils.tqdm import tqdm
 
 from recallq.errors import ModelError
 
 log = structlog.get_logger()
+
+
+class _Progress(tqdm):
+    monitor_interval = 0  # The monitor is a thread that outlives its bar, and a worker forks after this.
 
 
 def download(repository: str, commit: str | None, name: str) -> Path:
@@ -21,7 +26,7 @@ def download(repository: str, commit: str | None, name: str) -> Path:
         if isinstance(cached, str):
             return Path(cached)
         log.info("downloading", model=repository, file=name)
-        return Path(hf_hub_download(repository, name, revision=commit))
+        return Path(hf_hub_download(repository, name, revision=commit, tqdm_class=_Progress))
     except (OSError, ValueError, httpx2.HTTPError) as error:
         raise ModelError(
             f"Cannot download {name} of {repository}: {_advice(error)} You can also set the model's "

@@ -1,16 +1,20 @@
-"""Pairs of texts to raw logits."""
+"""Pairs of texts to raw logits. A pair's logit depends on that pair alone."""
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
+from onnxruntime import RunOptions
+
+from recallq.errors import ModelError
 from worker.models.files import prepare
-from worker.models.session import Lanes, Session
+from worker.models.session import Lanes, OutOfTime, Session
 from worker.models.specs import RerankerSpec
-from worker.models.tokens import Tokens
+from worker.models.tokens import Row, Tokens
 
 Unscored = Literal["too_long", "not_finite", "out_of_time"]
+
+_GPU_PASS_TOKENS = 1024
 
 
 class Reranker:
@@ -19,19 +23,61 @@ class Reranker:
         self.spec = files.spec
         self.tokens = Tokens(files.tokenizer)
         self._lanes = lanes
-        self._session = Session(files.graph, lanes.provider)
+        self._session = Session(files, lanes.provider, ["logits"])
+        sample = self._session.run(self._rows([("a", "a")]), RunOptions())
+        if sample.size != 1:
+            raise ModelError(
+                f"{spec.source} gives {sample.size} numbers for a pair. Name a cross-encoder with one logit."
+            )
 
     def score(
         self, pairs: Sequence[tuple[str, str]], deadline: float | None = None
     ) -> list[float | Unscored]:
         """Each pair's raw logit, or why it has none. Pairs start in the order given, and are never cut."""
-        ids = cache(lambda text: self.tokens.head(text, self.spec.max_tokens))
+        try:
+            rows = self._lanes.call(lambda: self._rows(pairs), deadline)
+        except OutOfTime:
+            return ["out_of_time"] * len(pairs)
+        fitting = {n: row for n, row in enumerate(rows) if len(row.ids) <= self.spec.max_tokens}
+        scores: list[float | Unscored] = [
+            "out_of_time" if n in fitting else "too_long" for n in range(len(rows))
+        ]
+        batches = self._batches(fitting)
+        passes = self._lanes.map(self._pass, [[rows[n] for n in batch] for batch in batches], deadline)
+        for batch, logits in zip(batches, passes, strict=True):
+            for n, logit in zip(batch, logits or [], strict=False):
+                scores[n] = logit if math.isfinite(logit) else "not_finite"
+        return scores
 
-        def one(pair: tuple[str, str], options: Any) -> float | Unscored:
-            row = self.tokens.row(ids(pair[0]), ids(pair[1]))
-            if len(row.ids) > self.spec.max_tokens:
-                return "too_long"
-            logit = float(self._session.run([row], options).item())
-            return logit if math.isfinite(logit) else "not_finite"
+    def _rows(self, pairs: Sequence[tuple[str, str]]) -> list[Row]:
+        # A text that fills the limit alone makes its pair too long, so the rest of it need not be read.
+        texts = {text for pair in pairs for text in pair}
+        ids = {text: self.tokens.head(text, self.spec.max_tokens) for text in texts}
+        return [self.tokens.row(ids[query], ids[document]) for query, document in pairs]
 
-        return ["out_of_time" if score is None else score for score in self._lanes.map(one, pairs, deadline)]
+    def _shape(self, row: Row) -> tuple[int, int]:
+        """The pairs and tokens of the pass that scores this row.
+
+        A GPU needs batches, but picks its kernels, and so its rounding, by the input's shape. So there too
+        the shape follows from the row alone, and a pass with too few pairs is filled up.
+        """
+        if self._lanes.provider == "cpu" or not self._session.batchable:
+            return 1, len(row.ids)
+        length = min(max(64, 2 ** math.ceil(math.log2(len(row.ids)))), self.spec.max_tokens)
+        return max(1, _GPU_PASS_TOKENS // length), length
+
+    def _batches(self, rows: dict[int, Row]) -> list[list[int]]:
+        batches: list[list[int]] = []
+        filling: dict[int, list[int]] = {}
+        for n, row in rows.items():
+            size, length = self._shape(row)
+            if length not in filling or len(filling[length]) == size:
+                filling[length] = []
+                batches.append(filling[length])
+            filling[length].append(n)
+        return batches
+
+    def _pass(self, rows: list[Row], options: RunOptions) -> list[float]:
+        size, length = self._shape(rows[0])
+        logits = self._session.run(rows + rows[:1] * (size - len(rows)), options, length)
+        return [float(logit) for logit in logits.flat[: len(rows)]]

@@ -1,5 +1,6 @@
 """Text to token ids. What a user types is always text, even when it spells a control token."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,8 @@ from tokenizers import Tokenizer
 from recallq.errors import ModelError
 
 GAP = " … "
+_BROKEN_LAST_WORD = re.compile(r"\s\S{0,20}\Z")
+_BROKEN_FIRST_WORD = re.compile(r"\A\S{0,20}\s")
 _UNKNOWN = "𒐫"  # A cuneiform number, to learn the id of "unknown": it is special, but controls nothing.
 
 
@@ -56,12 +59,15 @@ class Tokens:
         """The text if it fits; otherwise as much of both its ends as does, with a gap between them."""
         if len(self.head(text, max_tokens + 1)) <= max_tokens:
             return text
-        head = text[: _longest(lambda n: self.count(text[:n]) <= max_tokens // 2, len(text))]
-        head = head.rstrip() + GAP
-        if self.count(head) >= max_tokens:
-            head = ""
-        kept = _longest(lambda n: self.count(head + text[len(text) - n :]) <= max_tokens, len(text))
-        return head + text[len(text) - kept :]
+
+        def head(length: int) -> str:
+            return _BROKEN_LAST_WORD.sub("", text[:length]) + GAP if length else ""
+
+        def tail(length: int) -> str:
+            return _BROKEN_FIRST_WORD.sub("", text[len(text) - length :])
+
+        start = head(_longest(lambda n: self.count(head(n)) <= max_tokens // 2, len(text)))
+        return start + tail(_longest(lambda n: self.count(start + tail(n)) <= max_tokens, len(text)))
 
     def row(self, *parts: list[int]) -> Row:
         """One text's ids, or a pair's, with the model's special tokens around them."""
