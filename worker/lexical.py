@@ -20,6 +20,7 @@ Scores = NDArray[np.float64]
 _K1 = 1.2
 _B = 0.75
 _REMEMBERED_WORDS = 100_000
+_ROW_BITS = 2**14 - 1
 
 _ACCENT = re.compile("[\u0300-\u036f]")
 # Scripts without spaces between words: Thai and Lao, kana, Han, and Hangul, whose particles attach.
@@ -48,12 +49,12 @@ def terms_of(word: str) -> list[str]:
 
 
 class Vocabulary(dict[str, bytes]):
-    """Packs text into its terms' 64-bit hashes. Analysing each distinct word once is what makes it fast."""
+    """Packs text into its terms' hashes. Analysing each distinct word once is what makes it fast."""
 
     def __missing__(self, word: str) -> bytes:
         if len(self) >= _REMEMBERED_WORDS:
             self.clear()
-        packed = self[word] = array("q", map(hash, terms_of(word))).tobytes()
+        packed = self[word] = array("q", [hash(term) & ~_ROW_BITS for term in terms_of(word)]).tobytes()
         return packed
 
     def pack(self, text: str) -> bytes:
@@ -61,26 +62,41 @@ class Vocabulary(dict[str, bytes]):
 
 
 class Postings:
-    """For each term of a fixed list of texts, the rows that hold it and how often."""
+    """For each term of a fixed list of at most 16,384 texts, the rows that hold it and how often."""
 
     def __init__(self, texts: Iterable[str], vocabulary: Vocabulary) -> None:
-        packed = [vocabulary.pack(text) for text in texts]
-        size = len(packed)
-        self.lengths = np.array([len(terms) // 8 for terms in packed])
-        self._terms, term_of = np.unique(np.frombuffer(b"".join(packed), np.int64), return_inverse=True)
-        cells, counts = np.unique(term_of * size + np.arange(size).repeat(self.lengths), return_counts=True)
-        self._starts = cells.searchsorted(np.arange(len(self._terms) + 1) * size).astype(np.int32)
-        self._rows = (cells % size).astype(np.min_scalar_type(size))
-        self._counts = counts.clip(max=255).astype(np.uint8)
+        packed, lengths = bytearray(), []
+        for terms in map(vocabulary.pack, texts):
+            packed += terms
+            lengths.append(len(terms) // 8)
+        # A hash leaves its low bits free for the row, so one sort in place orders both.
+        cells = np.frombuffer(packed, np.int64)
+        cells |= np.arange(len(lengths), dtype=np.uint16).repeat(lengths)
+        cells.sort()
+        edges = _edges(cells)
+        self._counts = np.diff(edges).clip(max=255).astype(np.uint8)
+        cells = cells[edges[:-1]]
+        self._rows = (cells & _ROW_BITS).astype(np.uint16)
+        cells &= ~_ROW_BITS
+        self._starts = _edges(cells)
+        self._terms = cells[self._starts[:-1]]
+        self.lengths = np.array(lengths)
         self.nbytes = sum(column.nbytes for column in vars(self).values())
 
-    def lookup(self, terms: Numbers) -> tuple[Numbers, NDArray[np.integer], NDArray[np.uint8]]:
+    def lookup(self, terms: Numbers) -> tuple[Numbers, NDArray[np.uint16], NDArray[np.uint8]]:
         """Every posting of `terms`, in their order: the term's position among them, the row, the count."""
         starts = self._starts[self._terms.searchsorted(terms, "left")]
         sizes = self._starts[self._terms.searchsorted(terms, "right")] - starts
         term_of = np.arange(len(terms)).repeat(sizes)
         cells = np.arange(len(term_of)) + (starts - sizes.cumsum() + sizes)[term_of]
         return term_of, self._rows[cells], self._counts[cells]
+
+
+def _edges(ordered: Numbers) -> NDArray[np.int32]:
+    """Where each run of equal values starts, and where the last one ends."""
+    is_edge = np.ones(len(ordered) + 1, np.bool_)
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(is_edge).astype(np.int32)
 
 
 def bm25(query: str, parts: Sequence[tuple[Postings, Mask]]) -> list[Scores]:

@@ -230,7 +230,7 @@ class _Cutter:
         text, room = self._text[low:high], self._room - reserved
         size = max(self._size(text), 1)
         even = math.ceil(size / math.ceil(size / room))
-        # The Markdown splitter keeps blocks whole, but in prose it would rather cut at a `<` than a full stop.
+        # The Markdown splitter keeps blocks whole, but in prose it prefers any `<` to a full stop.
         splitter = MarkdownSplitter if _CODE_OR_TABLE.search(text) else TextSplitter
         spans: list[_Span] = []
         for at, chunk in splitter.from_callback(self._size, (even, room)).chunk_indices(text):
