@@ -28,6 +28,7 @@ class Remark(Record):
 class Outcome(Record):
     status: Literal["complete", "partial", "expired", "failed"]
     verdicts: list[Verdict] = Field(default_factory=list)  # the selected ones come best first
+    explained: bool = False  # whether the verdicts are all the candidates, or only the selected
     pairs_scored: int = 0
     revision: str | None = None
     calibration: str | None = None

@@ -1,0 +1,174 @@
+"""The client that a backend uses."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Self, TypedDict, TypeVar, Unpack
+
+from recallq import waiting
+from recallq.arguments import Arguments, batch
+from recallq.errors import InvalidInput
+from recallq.memories import Memory
+from recallq.requests import Search, Turn
+from recallq.results import SearchResult, Selection
+from recallq.settings import Settings
+from recallq.store import Store
+from recallq.store.turns import job_id
+from recallq.store.wakeups import Queue
+
+T = TypeVar("T")
+Memories = Iterable[Memory | Mapping[str, Any]]
+
+
+class _Options(TypedDict, total=False):
+    deadline: float
+    tags: Sequence[str]
+    explain: bool
+    exhaustive: bool
+
+
+class TurnOptions(_Options, total=False):
+    history: Sequence[str]
+
+
+class SearchOptions(_Options, total=False):
+    limit: int
+    max_tokens: int | None
+    rerank: bool
+
+
+class Client:
+    """Safe to share across threads and forks. Arguments that are left out come from RECALLQ_* variables."""
+
+    def __init__(self, url: str | None = None, *, broker_url: str | None = None, prefix: str | None = None):
+        self.store = Store(Settings.from_env(redis_url=url, broker_url=broker_url, prefix=prefix))
+
+    def remember(self, scope: str, memories: Memories, *, bulk: bool = False) -> list[str]:
+        """Store all the memories or none, replacing those with the same ids, and return the ids."""
+        return _remember(self.store, scope, memories, "bulk" if bulk else "embed", {})
+
+    def importer(self) -> "Importer":
+        return Importer(self.store)
+
+    def wait_embedded(self, scope: str, timeout: float | None = 60) -> None:
+        """Wait until every memory of the scope has its vectors, or raise `NotEmbedded`."""
+        self._wait(waiting.for_vectors(self.store, scope, timeout))
+
+    def get(self, scope: str, id: str) -> Memory | None:
+        Arguments(scope=scope, id=id)
+        return self.store.memories.get(scope, id)
+
+    def memories(self, scope: str) -> Iterator[Memory]:
+        """Every memory, oldest write first. One that is edited meanwhile may come twice."""
+        return _all_pages(partial(self.memory_page, scope))
+
+    def memory_page(
+        self, scope: str, cursor: str | None = None, limit: int = 500
+    ) -> tuple[list[Memory], str | None]:
+        """Some memories, and the cursor of the next page if there is one."""
+        limit = Arguments(scope=scope, cursor=cursor, limit=limit).limit
+        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20):
+            raise InvalidInput("cursor: must come from the previous page")
+        return self.store.memories.page(scope, cursor, limit)
+
+    def scopes(self) -> Iterator[str]:
+        """Every scope that holds a memory."""
+        return _all_pages(self.scope_page)
+
+    def scope_page(self, cursor: str | None = None, limit: int = 500) -> tuple[list[str], str | None]:
+        return self.store.memories.scope_page(cursor, Arguments(cursor=cursor, limit=limit).limit)
+
+    def forget(self, scope: str, ids: Iterable[str]) -> int:
+        """Delete these memories and all that was derived from them. Returns how many existed."""
+        return self.store.memories.forget(scope, Arguments(scope=scope, ids=batch("ids", ids)).ids)
+
+    def erase(self, scope: str) -> int:
+        """Delete a scope with its memories and turns. Returns how many memories it held."""
+        Arguments(scope=scope)
+        return self.store.memories.erase(scope)
+
+    def submit_turn(
+        self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
+    ) -> str:
+        """Queue a turn and return its id. Submitting it again under the same `turn_id` is the same turn."""
+        turn_id = Arguments(scope=scope, turn_id=turn_id).turn_id or uuid.uuid4().hex
+        self.store.turns.submit(scope, turn_id, Turn(message=message, **dict[str, Any](options)))
+        return turn_id
+
+    def selection(self, scope: str, turn_id: str, timeout: float | None = None) -> Selection:
+        """Wait for a turn's final status. If `timeout` passes before its deadline, it is `pending`."""
+        Arguments(scope=scope, turn_id=turn_id or "")
+        wait = waiting.for_job(self.store, scope, turn_id, timeout)
+        return self._wait(wait, job_id(scope, turn_id)).selection(turn_id)
+
+    def select(
+        self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
+    ) -> Selection:
+        """Submit a turn and wait for its selection."""
+        return self.selection(scope, self.submit_turn(scope, message, turn_id=turn_id, **options))
+
+    def search(self, scope: str, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
+        """Find the passages of the scope's documents that answer the query."""
+        label = submit_search(self.store, scope, query, options)
+        return self._wait(
+            waiting.for_job(self.store, scope, label, None), job_id(scope, label)
+        ).search_result()
+
+    def ready(self) -> bool:
+        """Whether a worker would answer a turn now."""
+        return self.store.upkeep.ready()
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _wait(self, wait: waiting.Wait[T], job: str | None = None) -> T:
+        finished = threading.Event()
+        with self.store.listener.watching(job, finished.set) if job else nullcontext():
+            while not isinstance(pause := waiting.step(wait), tuple):
+                finished.wait(pause)
+                finished.clear()
+        return pause[0]
+
+
+class Importer:
+    """Remembers in bulk, and stops with `Conflict` rather than refill a scope that was erased meanwhile."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._epochs: dict[str, str] = {}
+
+    def remember(self, scope: str, memories: Memories) -> list[str]:
+        return _remember(self._store, scope, memories, "bulk", self._epochs)
+
+
+def _remember(
+    store: Store, scope: str, memories: Memories, queue: Queue, epochs: dict[str, str]
+) -> list[str]:
+    checked = Arguments(scope=scope, memories=batch("memories", memories)).memories
+    if checked:
+        epochs[scope] = store.memories.remember(scope, checked, queue, epochs.get(scope))
+        store.wakeups.send(queue)
+    return [memory.id for memory in checked]
+
+
+def submit_search(store: Store, scope: str, query: str, options: SearchOptions) -> str:
+    Arguments(scope=scope)
+    label = uuid.uuid4().hex
+    store.turns.submit(scope, label, Search(query=query, **dict[str, Any](options)))
+    return label
+
+
+def _all_pages(page_after: Callable[[str | None], tuple[list[T], str | None]]) -> Iterator[T]:
+    page, cursor = page_after(None)
+    yield from page
+    while cursor:
+        page, cursor = page_after(cursor)
+        yield from page

@@ -1,0 +1,34 @@
+-- Results for backends that call through Celery alone, under the key where Celery's Redis backend looks.
+-- A selection there is text, so it is tied to its scope, and a forget, an erase or an expiry withdraws it.
+
+local REPLY_SECONDS = 300
+
+local function withdraw_replies(epoch)
+  local replies = scope_key(epoch, 'replies')
+  for name, withdrawal in pairs(hash_of(replies)) do call('SET', name, withdrawal, 'XX', 'KEEPTTL') end
+  call('UNLINK', replies)
+end
+
+-- Changes whenever one of the scope's facts or skills is removed.
+function operations.stamp(args)
+  local epoch = epoch_of(args.scope)
+  return epoch and call('LINDEX', log_of(state.active.generation, epoch, 'f'), 0) or epoch or ''
+end
+
+-- Returns false, and stores nothing, if the scope has changed since `args.stamp`.
+function operations.reply(args)
+  local name, reply = 'celery-task-meta-' .. args.task_id, next_raw_value()
+  local epoch = args.scope and epoch_of(args.scope)
+  if args.scope and operations.stamp(args) ~= args.stamp then return false end
+  if epoch then
+    local replies = scope_key(epoch, 'replies')
+    for _, old in ipairs(call('HRANDFIELD', replies, 3)) do
+      if call('EXISTS', old) == 0 then call('HDEL', replies, old) end
+    end
+    call('HSET', replies, name, next_raw_value())
+    call('EXPIRE', replies, REPLY_SECONDS)
+  end
+  call('SET', name, reply, 'EX', REPLY_SECONDS)
+  call('PUBLISH', name, reply)
+  return true
+end
