@@ -1,0 +1,67 @@
+import os
+import re
+
+import pytest
+
+from recallq import Client
+from tests.rig import QUEUES, Deployment, Server
+
+# What may stay once every scope is erased and no turn is kept: nothing that grows with use.
+PERMANENT = re.compile(
+    r"_kombu\.binding\..*|recallq\.(embed|rerank|search|bulk)|"
+    r"recallq:(format|version|counts|state|profiles|recorded|references|workers|audit:.*|\w+:latencies)|"
+    r"recallq:(r:\d+:)?\w+:leases|recallq:r:\d+:walk"
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("RECALLQ_")]:
+            patch.delenv(name)
+        yield
+
+
+def erase_and_check_for_leaks(client, server):
+    for scope in list(client.scopes()):
+        client.erase(scope)
+    keys = [key.decode() for key in server.redis.scan_iter(count=1000) if server.redis.ttl(key) == -1]
+    assert [key for key in keys if not PERMANENT.fullmatch(key)] == []
+    counts = client.store.upkeep.status().counts
+    assert not any(size for name, size in counts.items() if re.match("memories|document|embedded:", name))
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    """A client of an empty Redis, with no workers. The test fails if it leaks a key."""
+    with Client(server.url) as client:
+        yield client
+        erase_and_check_for_leaks(client, server)
+
+
+@pytest.fixture
+def cluster(server):
+    """An empty Redis for a test that starts and kills its own workers."""
+    with Deployment(server.url) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def _shared_deployment():
+    with Server() as server, Deployment(server.url) as deployment:
+        deployment.server = server
+        deployment.start(*QUEUES)
+        yield deployment
+
+
+@pytest.fixture
+def deployment(_shared_deployment):
+    """A `lite` worker on every queue, shared by the tests and emptied after each."""
+    yield _shared_deployment
+    erase_and_check_for_leaks(_shared_deployment.client, _shared_deployment.server)

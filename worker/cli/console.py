@@ -1,0 +1,55 @@
+"""What the commands share: their common options, and printing users' text as text."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from recallq.store import Store
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ProfileName = Annotated[
+    str | None, typer.Option("--profile", help="stem, lite, multilingual, or the path of a TOML file.")
+]
+
+# Control characters could move the cursor or recolour the screen, and direction marks reorder a line.
+_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE} | dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
+
+
+def plain(text: object) -> str:
+    """One line that a terminal shows as it is."""
+    return str(text).translate(_ESCAPES)
+
+
+def print_json(value: object) -> None:
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(value), indent=2))
+
+
+def open_store() -> "Store":
+    from recallq.settings import Settings
+    from recallq.store import Store
+
+    return Store(Settings.from_env())
+
+
+def progress_bar() -> "Progress":
+    """A bar with a count, a `note` field and the time left, on standard error if that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        disable=not sys.stderr.isatty(),
+    )

@@ -1,0 +1,183 @@
+"""A switch to another profile: what it will cost, how far it is, and how alike the two revisions are."""
+
+import math
+import time
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from recallq.errors import Conflict
+from recallq.fields import Record
+from recallq.store import Store
+from recallq.store.changes import Source
+from recallq.store.revisions import Slot
+from recallq.store.upkeep import Status
+from recallq.store.vectors import Parked
+from worker.models.embedder import Embedder, Vectors
+from worker.models.reranker import Reranker
+from worker.models.session import Lanes
+from worker.packing import unpack
+from worker.profile import Profile
+from worker.shortlist import texts_of
+
+_PROSE = "Take a verified backup before you apply the migration, and tell the team when it has finished. "
+_TIMED_TEXTS = 48
+_BYTES_A_TOKEN = 4
+_PASSAGE_FILL = 0.7  # of the room that a passage has, on average
+_BYTES_A_ROW = 120  # Redis's own, around a vector or a cut
+_ALLOCATOR_SLACK = 1.17
+_HEADROOM = 0.9  # of maxmemory; turns and new writes need the rest
+_NEIGHBOURS = 10
+
+
+class Plan(Record):
+    """`seconds` assumes that the bulk workers' lanes are as fast as this machine's, and otherwise idle."""
+
+    profile: str
+    revision: str
+    memories: int
+    seconds: float
+    bytes_needed: int
+    bytes_free: int | None
+    replaces_previous: str | None
+
+    def require_room(self) -> None:
+        if self.bytes_free is not None and self.bytes_needed > max(self.bytes_free, 0):
+            raise Conflict(
+                f"the new vectors need about {self.bytes_needed / 1e6:,.1f} MB, "
+                f"and Redis can spare {max(self.bytes_free, 0) / 1e6:,.1f} MB; "
+                "raise its maxmemory, or run `recallq reembed drop-previous`"
+            )
+
+
+class Progress(Record):
+    active: Slot
+    building: Slot | None
+    previous: Slot | None
+    memories: int
+    embedded: int | None = None  # in the building revision
+    parked: Sequence[Parked] = ()
+    waiting_for: Sequence[str] = ()
+    failing: bool = False  # whether a worker could not load the building profile
+    stuck: bool = False  # whether only the operator can move the switch on
+    agreement: float | None = None
+
+
+def plan(store: Store, profile: Profile, lanes: Lanes) -> Plan:
+    """Load and run the resolved profile's models, and estimate from a sample of the memories."""
+    embedder = Embedder(profile.embedder, lanes)
+    for spec in filter(None, (profile.reranker, profile.passage_reranker)):
+        Reranker(spec, lanes).score([("What comes first?", _PROSE)])
+    status = store.upkeep.status()
+    state = status.state
+    is_live = any(slot.revision == profile.revision for slot in state.live)
+    seconds, size = (0.0, 0.0) if is_live else _estimate(store, status, embedder)
+    bulk_lanes = sum(report.lanes for report in status.workers.values() if report.queue == "bulk")
+    info = store.server_info()
+    capacity = info["maxmemory"] or info.get("total_system_memory")
+    dropped = state.previous and state.previous.revision not in (state.active.revision, profile.revision)
+    return Plan(
+        profile=profile.name,
+        revision=profile.revision,
+        memories=0 if is_live else status.count("memories"),
+        seconds=round(seconds * lanes.count / (bulk_lanes or lanes.count), 1),
+        bytes_needed=math.ceil(size),
+        bytes_free=int(capacity * _HEADROOM - info["used_memory"]) if capacity else None,
+        replaces_previous=state.previous.name if state.previous and dropped else None,
+    )
+
+
+def _estimate(store: Store, status: Status, embedder: Embedder) -> tuple[float, float]:
+    """Seconds on this machine, and bytes in Redis."""
+    vector_bytes = 2 * embedder.width * _ALLOCATOR_SLACK + _BYTES_A_ROW
+    generation = status.state.active.generation
+    sample = [
+        texts_of(stored.memory)
+        for epoch, versions in store.revisions.sample(scopes=20, limit=50).items()
+        for stored in store.changes.memories(Source(generation, epoch), versions, unembedded=True)
+    ] or [[_PROSE]]
+    texts = list(chain(*sample))
+    rows = (status.count("memories") - status.count("documents")) * len(texts) / len(sample)
+    seconds = rows * _seconds_a_text(embedder, texts[:: math.ceil(len(texts) / _TIMED_TEXTS)])
+    size = rows * vector_bytes
+    if text_bytes := status.count("document_bytes"):
+        passage_bytes = int(min(embedder.passage_room, 384) * _PASSAGE_FILL * _BYTES_A_TOKEN)
+        passages = max(status.count("documents"), text_bytes / passage_bytes)
+        seconds += passages * _seconds_a_text(embedder, [(_PROSE * 99)[: int(text_bytes / passages)]] * 8)
+        size += passages * (vector_bytes + 3 * _BYTES_A_ROW) + text_bytes * _ALLOCATOR_SLACK
+    return seconds, size
+
+
+def _seconds_a_text(embedder: Embedder, texts: list[str]) -> float:
+    started = time.perf_counter()
+    embedder.embed_passages(texts)
+    return (time.perf_counter() - started) / len(texts)
+
+
+def progress(store: Store) -> Progress:
+    status = store.upkeep.status()
+    state, memories = status.state, status.count("memories")
+    now = Progress(active=state.active, building=state.building, previous=state.previous, memories=memories)
+    if not (building := state.building):
+        return now
+    embedded = status.count(f"embedded:{building.generation}")
+    left = 0 if building.generation == state.active.generation else memories - embedded
+    parked = status.parked[building.generation] if left else 0
+    unloaded = {
+        name: report for name, report in status.workers.items() if building.profile not in report.loaded
+    }
+    failing = any(report.error for report in unloaded.values())
+
+    waiting_for = [
+        f"{name} to load the models. {report.error}".strip(". ") for name, report in unloaded.items()
+    ]
+    if left:
+        has_bulk = any(report.queue == "bulk" for report in status.workers.values())
+        waiting_for.append(
+            f"{left:,} memories to be embedded" + ("" if has_bulk else " (no bulk worker runs)")
+        )
+    if not building.automatic:
+        waiting_for.append("`recallq reembed activate`")
+    return now.model_copy(
+        update={
+            "embedded": embedded,
+            "parked": store.vectors.parked(building.generation) if parked else [],
+            "waiting_for": waiting_for,
+            "failing": failing,
+            "stuck": failing or (left == parked and bool(parked or not building.automatic)),
+        }
+    )
+
+
+def agreement(store: Store, first: Slot, second: Slot) -> float | None:
+    """The share of a memory's nearest neighbours that both revisions name, over a sample of each scope."""
+    shares = []
+    for epoch, versions in store.revisions.sample(scopes=10, limit=300).items():
+        old, new = (
+            _first_vectors(store, Source(slot.generation, epoch), versions) for slot in (first, second)
+        )
+        common = sorted(old.keys() & new.keys())
+        # In a small sample, a long list of neighbours would agree by chance.
+        if count := min(_NEIGHBOURS, len(common) // 4):
+            before, after = (_neighbours(np.stack([side[v] for v in common]), count) for side in (old, new))
+            shares += [len(ours & theirs) / count for ours, theirs in zip(before, after, strict=True)]
+    return round(float(np.mean(shares)), 3) if shares else None
+
+
+def _first_vectors(store: Store, source: Source, versions: list[int]) -> dict[int, Vectors]:
+    """Each memory's first vector: of a fact, a skill's description, or a document's first passage."""
+    packed = {
+        stored.version: (stored.vectors, len(texts_of(stored.memory)))
+        for stored in store.changes.memories(source, versions)
+    }
+    for version, document in store.changes.documents(source, versions).items():
+        if document and document.cuts:
+            packed[version] = document.vectors, len(document.cuts)
+    return {version: unpack(data, len(data) // (2 * rows))[0] for version, (data, rows) in packed.items()}
+
+
+def _neighbours(vectors: Vectors, count: int) -> list[set[int]]:
+    cosines = vectors @ vectors.T
+    np.fill_diagonal(cosines, -np.inf)
+    return [set(row) for row in np.argsort(-cosines, axis=1)[:, :count].tolist()]

@@ -1,0 +1,80 @@
+"""The models that this process holds. They follow the profiles that are live in Redis."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import structlog
+
+from recallq.errors import ModelError
+from recallq.store import Store
+from recallq.store.revisions import State
+from recallq.store.wakeups import Queue
+from worker.drift import TOLERANCE, logit_drift
+from worker.loaded import Loaded
+from worker.models.embedder import Embedder
+from worker.models.reranker import Reranker
+from worker.models.session import Lanes
+from worker.profile import Profile
+from worker.recording import profile_in
+
+log = structlog.get_logger()
+
+M = TypeVar("M")
+
+_RETRY_SECONDS = 30
+
+
+class Residents:
+    """Both dicts are keyed by profile id. They are replaced, never changed, so a task can keep a snapshot."""
+
+    def __init__(self, store: Store, queue: Queue, lanes: Lanes) -> None:
+        self._store, self._queue, self._lanes = store, queue, lanes
+        self.embedders: dict[str, Embedder] = {}
+        self.serving: dict[str, Loaded] = {}
+        self.error = ""
+        self._retry_at = 0.0
+        # Profiles that share a model share one copy, which goes with the last of them.
+        self._shared_embedders = WeakValueDictionary[str, Embedder]()
+        self._shared_rerankers = WeakValueDictionary[str, Reranker]()
+
+    @property
+    def _serves(self) -> bool:
+        return self._queue in ("rerank", "search")
+
+    def follow(self, state: State) -> None:
+        """Only the active profile must load. Another that fails holds up its switch, and is tried again."""
+        wanted = [slot for slot in state.live if not (self._serves and slot is state.previous)]
+        ids = {slot.profile for slot in wanted}
+        self.embedders = {name: model for name, model in self.embedders.items() if name in ids}
+        self.serving = {name: models for name, models in self.serving.items() if name in ids}
+        for slot in wanted:
+            required = slot is state.active
+            if slot.profile not in self.embedders and (required or time.monotonic() >= self._retry_at):
+                try:
+                    self.load(slot.profile, profile_in(self._store, slot))
+                except ModelError as error:
+                    if required:
+                        raise
+                    log.error("profile_not_loaded", profile=slot.name, error=error)
+                    self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+        if ids <= self.embedders.keys():
+            self.error, self._retry_at = "", 0
+
+    def load(self, profile_id: str, profile: Profile) -> None:
+        embedder = _shared(
+            self._shared_embedders, profile.revision, lambda: Embedder(profile.embedder, self._lanes)
+        )
+        if self._serves:
+            spec = (profile.passage_reranker if self._queue == "search" else None) or profile.reranker
+            reranker = _shared(self._shared_rerankers, spec.fingerprint, lambda: Reranker(spec, self._lanes))
+            if (drift := logit_drift(self._store, reranker)) > TOLERANCE:
+                log.warning("logit_drift", drift=round(drift, 3), advice="see `recallq doctor`")
+            self.serving = self.serving | {profile_id: Loaded(profile, embedder, reranker)}
+        self.embedders = self.embedders | {profile_id: embedder}
+        log.info("profile_loaded", profile=profile.name, revision=profile.revision)
+
+
+def _shared(models: WeakValueDictionary[str, M], fingerprint: str, load: Callable[[], M]) -> M:
+    return models.get(fingerprint) or models.setdefault(fingerprint, load())
