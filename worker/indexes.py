@@ -7,7 +7,6 @@ so no result depends on the order of puts and drops. An index is for one thread 
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
@@ -29,8 +28,7 @@ _RUN_BYTES = 350
 _ROW_BYTES = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Hit(Generic[T]):
+class Hit(NamedTuple, Generic[T]):
     version: int
     row: int  # its position among that version's rows
     item: T
@@ -183,10 +181,11 @@ class Index(Generic[T]):
             kth = max(len(left) - page_size, 0)
             leading = rest >= np.partition(rest, kth)[kth]
             page = left[leading]
-            for slot in page[np.lexsort((rows[page], versions[page], -scores[page]))]:
-                version, row = int(versions[slot]), int(rows[slot])
-                _, run = self._segments[ends.searchsorted(slot, "right")].runs[version]
-                yield Hit(version, row, run.items[row - run.first_row], float(scores[slot]))
+            page = page[np.lexsort((rows[page], versions[page], -scores[page]))]
+            columns = ends.searchsorted(page, "right"), versions[page], rows[page], scores[page]
+            for home, version, row, score in zip(*(column.tolist() for column in columns), strict=True):
+                _, run = self._segments[home].runs[version]
+                yield Hit(version, row, run.items[row - run.first_row], score)
             left = left[~leading]
             page_size *= 8
 
@@ -218,5 +217,5 @@ def fuse(*rankings: Sequence[Hit[T]]) -> list[Hit[T]]:
         for rank, hit in enumerate(ranking, 1):
             so_far = fused.get((hit.version, hit.row))
             score = 1 / (_FUSION_OFFSET + rank) + (so_far.score if so_far else 0)
-            fused[hit.version, hit.row] = replace(hit, score=score)
+            fused[hit.version, hit.row] = hit._replace(score=score)
     return sorted(fused.values(), key=lambda hit: -hit.score)

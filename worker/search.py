@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ class PassageIndex:
             kept: dict[_Passage, Hit[_Passage]] = {}
             for hit in hits:
                 if hit.item not in kept:
-                    kept[hit.item] = replace(firsts.setdefault(hit.item, hit), score=hit.score)
+                    kept[hit.item] = firsts.setdefault(hit.item, hit)._replace(score=hit.score)
                 if len(kept) == _RANKING_DEPTH:
                     break
             return list(kept.values())
