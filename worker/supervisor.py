@@ -11,7 +11,7 @@ from typing import get_args
 
 import structlog
 from celery.platforms import set_pdeathsig
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
 
 from recallq.errors import Conflict, RecallqError, Unavailable
 from recallq.settings import Settings
@@ -82,7 +82,7 @@ class Supervisor:
                 child.kill()
                 child.start()
 
-    def _data_lock(self) -> AcquireReturnProxy:
+    def _data_lock(self) -> AcquireReturnProxy[BaseFileLock]:
         try:
             return FileLock(self._settings.socket.with_name("up.lock")).acquire(timeout=0)
         except Timeout:

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
+
+.PHONY: demo test lint chaos bench install redis lock
+
+demo: install ## Run the main job on the small models
+	$(BIN)/recallq demo --profile lite
+
+test: install ## The tests, on a real Redis, real workers and real models
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: install ## A short run under faults
+	$(BIN)/python -m chaos
+
+bench: install .venv-peers/installed ## make bench SETS=folder; see docs/benchmarks.md
+	$(BIN)/python -m benchmarks $(SETS)
+
+install: .venv/installed redis
+
+redis:
+	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || \
+	if command -v apt-get >/dev/null; then $(APT_INSTALL) redis-server; \
+	elif command -v dnf >/dev/null; then $(SUDO) dnf install -y valkey || $(SUDO) dnf install -y redis; \
+	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm valkey; \
+	elif command -v brew >/dev/null; then brew install redis; \
+	else echo "Install Redis 7+ or Valkey, then run make again." >&2; exit 1; fi
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q uv
+
+.venv/installed: pyproject.toml requirements-dev.lock | $(BIN)/uv
+	$(BIN)/uv pip install -q --compile-bytecode -p .venv -r requirements-dev.lock -e .
+	@touch $@
+
+.venv-peers/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -r $<
+	@touch $@
+
+lock: | $(BIN)/uv ## Pin the dependencies again
+	$(BIN)/uv pip compile -q --universal --no-header --no-annotate pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile -q --universal --no-header --no-annotate pyproject.toml --group dev \
+		-c requirements.lock -o requirements-dev.lock
