@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from worker.models.embedder import Embedder
 from worker.models.reranker import Reranker
+from worker.models.session import Lanes
 from worker.profile import Profile
 
 
@@ -11,3 +12,7 @@ class Loaded(NamedTuple):
     profile: Profile
     embedder: Embedder
     reranker: Reranker
+
+
+def load_models(profile: Profile, lanes: Lanes) -> Loaded:
+    return Loaded(profile, Embedder(profile.embedder, lanes), Reranker(profile.reranker, lanes))

@@ -10,6 +10,7 @@ import tomli_w
 
 from recallq.errors import ProfileError
 from recallq.fields import Filled, Name, Record, checking
+from worker.focus import FollowUp
 from worker.models import files
 from worker.models.specs import EmbedderSpec, RerankerSpec
 from worker.queries import QueryFormats
@@ -32,11 +33,12 @@ class Calibration(Record):
     revision: str | None = None
     facts: FactRule = FactRule()
     skills: SkillRule = SkillRule()
+    follow_up: FollowUp | None = None
     screen: Screen | None = None
 
     @property
     def uses_cosines(self) -> bool:
-        return bool(self.facts.cosine_weight or self.skills.cosine_weight or self.screen)
+        return bool(self.facts.cosine_weight or self.skills.cosine_weight or self.follow_up or self.screen)
 
 
 class Profile(Record):
@@ -61,7 +63,7 @@ class Profile(Record):
     @property
     def traffic_id(self) -> str:
         """Covers all that a turn's evidence depends on, so new thresholds or a new screen keep it."""
-        return _digest(self.embedder, self.reranker, self.queries, self.shortlist)
+        return _digest(self.embedder, self.reranker, self.queries, self.shortlist, self.calibration.follow_up)
 
 
 def load_profile(name_or_path: str | Path) -> Profile:

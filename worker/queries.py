@@ -8,6 +8,7 @@ from pydantic import Field
 from recallq.fields import Record
 from recallq.outcomes import Remark
 from recallq.requests import Turn
+from worker.focus import Focus
 from worker.models.embedder import Embedder
 from worker.models.tokens import Tokens
 
@@ -25,7 +26,8 @@ class QueryFormat(Record):
         """The earlier messages that this turn's query uses, oldest first."""
         if self.below_words and len(turn.message.split(maxsplit=self.below_words)) >= self.below_words:
             return []
-        return [message for message in turn.history if message.strip()][::-1][: self.history][::-1]
+        filled = [message for message in turn.history if message.strip()]
+        return filled[-self.history :] if self.history else []
 
     def render(self, earlier: Sequence[str], message: str) -> str:
         if not earlier:
@@ -38,6 +40,7 @@ class QueryFormats(Record):
 
     max_message_tokens: Annotated[int, Field(ge=8)] | None = None
     history_characters: Annotated[int, Field(ge=1)] = 400
+    focus: Focus | None = None
     facts: QueryFormat = QueryFormat()
     skills: QueryFormat = QueryFormat()
 

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from recallq.fields import Record
 from recallq.results import Fate
+
+Kind = Literal["facts", "skills"]
+KINDS: tuple[Kind, Kind] = ("facts", "skills")
 
 
 class Signals(NamedTuple):
@@ -42,6 +45,16 @@ class Rule(Record):
 
     def passes(self, signals: Signals, logit: float) -> bool:
         return logit + self.head_start(signals) >= self.threshold_for(signals)
+
+    def bar(self, shortlist: Sequence[Signals], logits: dict[int, float]) -> float:
+        """The standing that the window and the limit ask of one more candidate. More logits only raise it."""
+        scored = ((shortlist[at], logit) for at, logit in logits.items())
+        passed = sorted((self.standing(*each) for each in scored if self.passes(*each)), reverse=True)
+        by_window = passed[0] - self.window if passed and self.window is not None else -math.inf
+        return max(by_window, passed[self.limit - 1]) if len(passed) >= self.limit else by_window
+
+    def logit_needed(self, signals: Signals, bar: float) -> float:
+        return max(self.threshold_for(signals) - self.head_start(signals), bar - self.standing(signals, 0))
 
     def decide(self, shortlist: Sequence[Signals], logits: dict[int, float]) -> dict[int, Fate]:
         """The fate of each candidate that has a logit, by its position in the shortlist, best first."""

@@ -2,141 +2,138 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from recallq.outcomes import Outcome, Remark, Verdict
+from recallq.outcomes import Outcome, Remark
 from recallq.requests import Turn
+from worker.focus import Gauge, request_in, thread_length
 from worker.loaded import Loaded
-from worker.models.embedder import Embedder
-from worker.models.reranker import Reranker, Unscored
+from worker.models.embedder import Embedder, Vectors
 from worker.models.session import OutOfTime
 from worker.queries import build_query
-from worker.rules import Rule
-from worker.screen import Ceiling, Contest, Evidence, Scored
+from worker.screen import Evidence, Scored, Screen, replay
 from worker.shortlist import MemoryIndex, Shortlisted
+from worker.slates import Slate, score
 
 _LATE = Remark(code="deadline", message="The deadline came before every candidate was scored.")
 _NO_VECTOR = Remark(code="invalid_vector", message="The embedder gave no usable vector for the query.")
+_FOCUSED = Remark(
+    code="message_shortened", message="Of a long message, only the request at one end was read."
+)
 
 
-class _Kind:
-    """The facts or the skills of one turn: their query, their shortlist, and what the reranker said."""
+class NoVector(Exception):
+    """The embedder gave NaN or zeros for a query."""
 
-    def __init__(self, query: str, shortlist: list[Shortlisted], rule: Rule, ceiling: Ceiling | None) -> None:
-        self.query = query
-        self.shortlist = shortlist
-        self.contest = Contest([candidate.signals for candidate in shortlist], rule, ceiling)
-        self.scores: list[dict[int, float | Unscored]] = [{} for _ in shortlist]
+
+class Lineup(NamedTuple):
+    """A turn that is ready for the reranker."""
+
+    facts: Slate
+    skills: Slate
+    warnings: list[Remark]
+    timings: dict[str, float]
 
 
 def select(
     turn: Turn, index: MemoryIndex, loaded: Loaded, deadline: float | None, *, screened: bool
 ) -> tuple[Outcome, Evidence | None]:
-    """Choose a turn's facts and skills. A turn whose every pair was scored also yields evidence."""
-    profile, embedder, reranker = loaded
-    formats, calibration = profile.queries, profile.calibration
-    stamp = {"revision": profile.revision, "calibration": profile.id}
-    if not turn.message.strip() or not (index.has_facts or index.has_skills):
-        return Outcome(status="complete", **stamp), None
+    """Choose a turn's facts and skills. One that was scored without the screen also yields evidence."""
+    profile = loaded.profile
+    outcome = partial(Outcome, revision=profile.revision, calibration=profile.id)
+    screen = profile.calibration.screen if screened else None
+    try:
+        facts, skills, warnings, timings = line_up(turn, index, loaded, deadline, screen)
+    except OutOfTime:
+        return outcome(status="expired", warnings=[_LATE]), None
+    except NoVector:
+        return outcome(status="failed", warnings=[_NO_VECTOR]), None
 
     started = time.perf_counter()
-    forms = [formats.facts] * index.has_facts + [formats.skills] * index.has_skills
-    queries = {form: build_query(turn, form, formats, embedder, reranker.tokens) for form in forms}
-    warnings = [warning for query in queries.values() for warning in query.warnings]
-    texts = list(dict.fromkeys(query.embedded for query in queries.values()))
-    try:
-        vectors = dict(zip(texts, embedder.embed_queries(texts, deadline), strict=True))
-    except OutOfTime:
-        return Outcome(status="expired", warnings=[_LATE], **stamp), None
-    if not np.isfinite(list(vectors.values())).all():
-        return Outcome(status="failed", warnings=[_NO_VECTOR], **stamp), None
+    in_time = score((facts, skills), loaded.reranker, deadline)
+    timings["rerank"] = 1000 * (time.perf_counter() - started)
 
-    embedded = time.perf_counter()
-    fact_query, skill_query = (
-        queries.get(form, queries[forms[0]]) for form in (formats.facts, formats.skills)
-    )
-    facts = index.facts(fact_query.scored, vectors[fact_query.embedded], turn.tags, profile.shortlist)
-    skills = index.skills(vectors[skill_query.embedded], turn.tags, profile.shortlist)
-    warnings += _shortened(facts + skills, embedder)
-    kinds = (
-        _Kind(fact_query.scored, facts, calibration.facts, None),
-        _Kind(skill_query.scored, skills, calibration.skills, None),
-    )
-
-    shortlisted = time.perf_counter()
-    in_time = _score(kinds, reranker, deadline)
-    finished = time.perf_counter()
-
-    warnings += [warning for kind in kinds for warning in _rejected(kind)]
-    warnings += [] if in_time else [_LATE]
-    scored = sum(isinstance(s, float) for kind in kinds for scores in kind.scores for s in scores.values())
-    outcome = Outcome(
-        status="complete" if in_time else "partial" if scored else "expired",
-        verdicts=[verdict for kind in kinds for verdict in _verdicts(kind, turn.explain)],
-        pairs_scored=scored,
+    pairs_scored = facts.pairs_scored + skills.pairs_scored
+    warnings += [*facts.rejections(), *skills.rejections(), *([] if in_time else [_LATE])]
+    result = outcome(
+        status="complete" if in_time else "partial" if pairs_scored else "expired",
+        verdicts=[*facts.verdicts(turn.explain), *skills.verdicts(turn.explain)],
+        pairs_scored=pairs_scored,
         warnings=list(dict.fromkeys(warnings)),
-        timings={
-            "embed": 1000 * (embedded - started),
-            "shortlist": 1000 * (shortlisted - embedded),
-            "rerank": 1000 * (finished - shortlisted),
-        },
-        **stamp,
+        timings=timings,
     )
-    if not scored or scored < sum(len(candidate.texts) for candidate in facts + skills):
-        return outcome, None
-    rows = [
-        [
-            Scored(c.signals, tuple(s[n] for n in range(len(s))))
-            for c, s in zip(k.shortlist, k.scores, strict=True)
-        ]
-        for k in kinds
-    ]
-    selected = sum(len(kind.contest.selected()) for kind in kinds)
-    return outcome, Evidence(facts=rows[0], skills=rows[1], selected=selected, kept=selected)
+    # A screened turn that happened to skip nothing is no fair sample of the traffic.
+    return result, _evidence(
+        facts, skills, profile.calibration.screen
+    ) if pairs_scored and not screen else None
 
 
-def _score(kinds: Sequence[_Kind], reranker: Reranker, deadline: float | None) -> bool:
-    """Score round after round, facts and skills taking turns. Return whether all were done in time."""
-    while True:
-        rounds = [[(kind, *pair) for pair in kind.contest.next_round()] for kind in kinds]
-        pairs = [pair for rank in zip_longest(*rounds) for pair in rank if pair]
-        if not pairs:
-            return True
-        scores = reranker.score(
-            [(kind.query, kind.shortlist[at].texts[n]) for kind, at, n in pairs], deadline
-        )
-        for (kind, at, n), score in zip(pairs, scores, strict=True):
-            kind.scores[at][n] = score
-            if isinstance(score, float):
-                kind.contest.record(at, score)
-        if "out_of_time" in scores:
-            return False
+def line_up(
+    turn: Turn, index: MemoryIndex, loaded: Loaded, deadline: float | None, screen: Screen | None
+) -> Lineup:
+    """Build and embed the turn's queries, and shortlist for each. Raises `OutOfTime` and `NoVector`."""
+    profile, embedder, reranker = loaded
+    started = time.perf_counter()
+    forms = {"facts": profile.queries.facts, "skills": profile.queries.skills}
+    kinds = index.kinds if turn.message.strip() else []
+    gauge = gauge_for(turn, index, embedder, deadline)
+    turn, warnings = _focused(turn, loaded, gauge) if kinds else (turn, [])
+    queries = {
+        kind: build_query(turn, forms[kind], profile.queries, embedder, reranker.tokens) for kind in kinds
+    }
+    vectors = dict(zip(kinds, gauge.embed([query.embedded for query in queries.values()]), strict=True))
+    embedded = time.perf_counter()
+
+    texts = {kind: queries[kind].scored if kind in queries else "" for kind in forms}
+    facts = (
+        index.facts(texts["facts"], vectors["facts"], turn.tags, profile.shortlist)
+        if "facts" in kinds
+        else []
+    )
+    skills = index.skills(vectors["skills"], turn.tags, profile.shortlist) if "skills" in kinds else []
+    warnings += [warning for query in queries.values() for warning in query.warnings]
+    warnings += _shortened(facts + skills, embedder)
+    return Lineup(
+        Slate(texts["facts"], facts, profile.calibration.facts, screen.facts if screen else None),
+        Slate(texts["skills"], skills, profile.calibration.skills, screen.skills if screen else None),
+        warnings,
+        {"embed": 1000 * (embedded - started), "shortlist": 1000 * (time.perf_counter() - embedded)},
+    )
 
 
-def _verdicts(kind: _Kind, explain: bool) -> Iterator[Verdict]:
-    rule, logits = kind.contest.rule, kind.contest.logits
-    fates = rule.decide(kind.contest.shortlist, logits)
-    for at, scores in enumerate(kind.scores):
-        fates.setdefault(
-            at, "unscored" if "out_of_time" in scores.values() else "rejected" if scores else "screened"
-        )
-    for at, fate in fates.items():
-        if explain or fate == "selected":
-            candidate, logit = kind.shortlist[at], logits.get(at)
-            yield Verdict(
-                version=candidate.version,
-                fate=fate,
-                dense_rank=candidate.dense_rank,
-                lexical_rank=candidate.lexical_rank,
-                cosine=candidate.signals.cosine,
-                score=logit,
-                relevance=None if logit is None else logit + rule.head_start(candidate.signals),
-                threshold=rule.threshold_for(candidate.signals),
-                pairs_scored=sum(isinstance(score, float) for score in kind.scores[at].values()),
-                pairs_skipped=len(candidate.texts) - len(kind.scores[at]),
-            )
+def gauge_for(turn: Turn, index: MemoryIndex, embedder: Embedder, deadline: float | None) -> Gauge:
+    """A gauge that embeds each of the turn's texts once, however often it is asked for."""
+    known: dict[str, Vectors] = {}
+
+    def embed(texts: Sequence[str]) -> Vectors:
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            vectors = embedder.embed_queries(new, deadline)
+            if not np.isfinite(vectors).all():
+                raise NoVector
+            known.update(zip(new, vectors, strict=True))
+        return np.array([known[text] for text in texts])
+
+    return Gauge(embed, partial(index.closeness, tags=turn.tags))
+
+
+def _focused(turn: Turn, loaded: Loaded, gauge: Gauge) -> tuple[Turn, list[Remark]]:
+    """The turn without what is beside the point, if the profile asks for that."""
+    formats, focus = loaded.profile.queries, loaded.profile.queries.focus
+    if focus is None:
+        return turn, []
+    limit = formats.max_message_tokens or loaded.embedder.query_room
+    if (shortened := loaded.embedder.tokens.head_and_tail(turn.message, limit)) != turn.message:
+        request = request_in(turn.message, shortened, gauge)
+        if request == shortened:
+            return turn.model_copy(update={"history": ()}), []
+        return turn.model_copy(update={"message": request, "history": ()}), [_FOCUSED]
+    earlier = focus.recent(turn.history)
+    clipped = [message[: formats.history_characters] for message in earlier]
+    length = thread_length([*clipped, turn.message], focus, loaded.profile.calibration.follow_up, gauge)
+    return turn.model_copy(update={"history": tuple(earlier[len(earlier) - length :])}), []
 
 
 def _shortened(shortlist: Sequence[Shortlisted], embedder: Embedder) -> Iterator[Remark]:
@@ -149,11 +146,27 @@ def _shortened(shortlist: Sequence[Shortlisted], embedder: Embedder) -> Iterator
             yield Remark(code="memory_shortened", message=message, version=candidate.version)
 
 
-def _rejected(kind: _Kind) -> Iterator[Remark]:
-    for candidate, scores in zip(kind.shortlist, kind.scores, strict=True):
-        if "too_long" in scores.values():
-            message = "The query and this memory together are longer than the reranker reads."
-            yield Remark(code="pair_too_long", message=message, version=candidate.version)
-        if "not_finite" in scores.values():
-            message = "The reranker gave this memory a score that is not a finite number."
-            yield Remark(code="invalid_score", message=message, version=candidate.version)
+def _evidence(facts: Slate, skills: Slate, screen: Screen | None) -> Evidence | None:
+    """None unless every pair has a logit."""
+    screen = screen or Screen()
+    numbers, selected, kept = [], 0, 0
+    for slate, ceiling in ((facts, screen.facts), (skills, screen.skills)):
+        scored = list(slate.scored().values())
+        if len(scored) < len(slate.shortlist):
+            return None
+        picks = set(slate.contest.selected())
+        selected += len(picks)
+        kept += len(picks.intersection(replay(scored, slate.contest.rule, ceiling).selected()))
+        numbers.append(tuple(map(_rounded, scored)))
+    return Evidence(facts=numbers[0], skills=numbers[1], selected=selected, kept=kept)
+
+
+def _rounded(scored: Scored) -> Scored:
+    """Three decimals halve what Redis has to keep."""
+    (cosine, lexical, text_cosines, *_), logits = scored
+    signals = scored.signals._replace(
+        cosine=round(cosine, 3),
+        lexical=round(lexical, 3),
+        text_cosines=tuple(round(each, 3) for each in text_cosines),
+    )
+    return Scored(signals, tuple(round(logit, 3) for logit in logits))

@@ -11,9 +11,7 @@ from pydantic import Field
 from recallq.fields import Record
 from recallq.memories import Fact, Skill
 from worker.indexes import Hit, Index, Vectors, fuse
-from worker.rules import Signals
-
-_EXAMPLES_SCORED = 4
+from worker.rules import KINDS, Kind, Signals
 
 
 class ShortlistRule(Record):
@@ -23,7 +21,7 @@ class ShortlistRule(Record):
     bm25: bool = False
     skills: Annotated[int, Field(ge=1, le=64)] = 4
     skill_cosine: Literal["best_text", "centroid"] = "best_text"
-    skill_texts: Annotated[int, Field(ge=1)] = 1 + _EXAMPLES_SCORED
+    examples: Annotated[int, Field(ge=0, le=4)] = 4  # scored beside each skill's description
 
 
 class Shortlisted(NamedTuple):
@@ -63,12 +61,10 @@ class MemoryIndex:
         return self._facts.nbytes + self._skill_texts.nbytes + self._centroids.nbytes
 
     @property
-    def has_facts(self) -> bool:
-        return len(self._facts) > 0
-
-    @property
-    def has_skills(self) -> bool:
-        return len(self._centroids) > 0
+    def kinds(self) -> list[Kind]:
+        """Those of which it holds any."""
+        sizes = (len(self._facts), len(self._centroids))
+        return [kind for kind, size in zip(KINDS, sizes, strict=True) if size]
 
     def put(self, version: int, memory: Fact | Skill, vectors: Vectors) -> None:
         """Index a memory by the vectors of `texts_of(memory)`. Pinned facts are selected without a score."""
@@ -84,6 +80,11 @@ class MemoryIndex:
         for index in (self._facts, self._skill_texts, self._centroids):
             index.drop(version)
 
+    def closeness(self, vector: Vectors, tags: Sequence[str]) -> float:
+        """The cosine of the nearest text of either kind."""
+        hits = self._facts.nearest(vector, 1, tags) + self._skill_texts.nearest(vector, 1, tags)
+        return max((hit.score for hit in hits), default=0.0)
+
     def facts(
         self, text: str, vector: Vectors, tags: Sequence[str], rule: ShortlistRule
     ) -> list[Shortlisted]:
@@ -95,7 +96,7 @@ class MemoryIndex:
         shortlist = []
         for hit in fuse(nearest, matching)[: rule.facts]:
             dense_rank, cosine = dense.get(hit.version, (None, None))
-            lexical_rank, match = lexical.get(hit.version, (None, 0))
+            lexical_rank, match = lexical.get(hit.version, (None, 0.0))
             if cosine is None:
                 cosine = float(np.vecdot(self._facts.vectors(hit.version)[0], vector))
             signals = Signals(cosine, match, (cosine,), sensitive=hit.item.sensitive)
@@ -113,9 +114,9 @@ class MemoryIndex:
         shortlist = []
         for rank, hit in enumerate(best.values(), 1):
             cosines = np.vecdot(self._skill_texts.vectors(hit.version), vector).tolist()
-            rows = _nearest_texts(cosines)[: rule.skill_texts]
+            rows = _scored_rows(cosines, rule.examples)
             signals = Signals(
-                hit.score, 0, tuple(cosines[row] for row in rows), has_examples=len(cosines) > 1
+                hit.score, 0.0, tuple(cosines[row] for row in rows), has_examples=len(cosines) > 1
             )
             shortlist.append(
                 Shortlisted(hit.version, tuple(hit.item.texts[row] for row in rows), signals, rank)
@@ -123,7 +124,7 @@ class MemoryIndex:
         return shortlist
 
 
-def _nearest_texts(cosines: Sequence[float]) -> list[int]:
+def _scored_rows(cosines: Sequence[float], examples: int) -> list[int]:
     """The rows of a skill's description and of its nearest examples, nearest first."""
-    examples = heapq.nlargest(_EXAMPLES_SCORED, range(1, len(cosines)), key=cosines.__getitem__)
-    return sorted([0, *examples], key=lambda row: -cosines[row])
+    nearest = heapq.nlargest(examples, range(1, len(cosines)), key=cosines.__getitem__)
+    return sorted([0, *nearest], key=lambda row: -cosines[row])

@@ -1,0 +1,108 @@
+"""What a turn is about: a follow-up keeps its thread, a new topic drops it, and a paste yields to its question.
+
+Small models weigh all their input alike, so whatever is beside the point has to be left out for them.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from recallq.fields import Record
+from worker.models.embedder import Vectors
+
+_LOOKBACK = 3  # earlier messages: a topic, and two follow-ups to it
+_WORD = re.compile(r"\w+")
+_QUESTION = re.compile(r"\?(?!\S)|？")
+_BREAKS = (re.compile(r"\n"), re.compile(r"(?<=[.!?])\s|(?<=[。！？])"))
+_END_CHARACTERS = 400
+
+
+class Focus(Record):
+    """The profile's `[queries.focus]` table. Only a message of fewer than `below_words` can be a follow-up."""
+
+    below_words: Annotated[int, Field(ge=1)] = 8
+    openers: tuple[str, ...] = ()  # first words that make it one
+    small_talk: tuple[str, ...] = ()  # a message of these words alone is never one
+
+    def recent(self, history: Sequence[str]) -> list[str]:
+        """The last few earlier messages that have a topic, oldest first."""
+        topical = (message for message in reversed(history) if not self._is_small_talk(message))
+        return list(islice(topical, _LOOKBACK))[::-1]
+
+    def settles(self, message: str) -> bool | None:
+        """Whether the message is a follow-up, if its words alone say."""
+        words = _words(message)
+        if len(words) >= self.below_words or self._is_small_talk(message):
+            return False
+        return True if any(words[: len(opener)] == opener for opener in map(_words, self.openers)) else None
+
+    def _is_small_talk(self, message: str) -> bool:
+        known = _words(" ".join(self.small_talk))
+        return all(word[0].casefold() in known for word in _WORD.finditer(message))
+
+
+class FollowUp(Record):
+    """A follow-up barely moves its thread's vector, and by itself is close to no memory."""
+
+    similarity: float
+    closeness: float
+
+    def holds(self, similarity: float, closeness: float) -> bool:
+        return similarity >= self.similarity and closeness < self.closeness
+
+
+class Gauge(NamedTuple):
+    """Measures texts against each other and against a scope's memories."""
+
+    embed: Callable[[Sequence[str]], Vectors]
+    closeness: Callable[[Vectors], float]
+
+    def follow_up(self, thread: str, message: str) -> tuple[float, float]:
+        """The arguments of `FollowUp.holds`."""
+        before, after, alone = self.embed([thread, f"{thread}\n{message}", message])
+        return float(before @ after), self.closeness(alone)
+
+
+def thread_length(messages: Sequence[str], focus: Focus, rule: FollowUp | None, gauge: Gauge) -> int:
+    """How many of the messages before the last one it carries on from."""
+    *earlier, message = messages
+    settled = focus.settles(message)
+    if not earlier or settled is False or (settled is None and rule is None):
+        return 0
+    length = 1 + thread_length(earlier, focus, rule, gauge)
+    if settled or (rule and rule.holds(*gauge.follow_up("\n".join(earlier[-length:]), message))):
+        return length
+    return 0
+
+
+def request_in(message: str, head_and_tail: str, gauge: Gauge) -> str:
+    """The part of an overlong message that asks for something: one of its ends, or else `head_and_tail`."""
+    parts = [*_ends(message.strip()), head_and_tail]
+
+    def weight(part: str, vector: Vectors) -> float:
+        # A question wins unless it says next to nothing by itself, as "What is wrong here?" does.
+        asks = part is not head_and_tail and _QUESTION.search(part)
+        return gauge.closeness(vector) * (2 if asks else 1)
+
+    return max(zip(parts, gauge.embed(parts), strict=True), key=lambda each: weight(*each))[0]
+
+
+def _ends(message: str) -> list[str]:
+    """The last and the first line and sentence, or a few lengths of text where nothing marks one off."""
+    head, tail = message[:_END_CHARACTERS], message[-_END_CHARACTERS:]
+    last = [pieces[-1] for mark in _BREAKS if len(pieces := _split(mark, tail)) > 1]
+    first = [pieces[0] for mark in _BREAKS if len(pieces := _split(mark, head)) > 1]
+    last += [line for line in _split(_BREAKS[0], tail)[1:][-2:] if _QUESTION.search(line)]
+    ends = (last or [" ".join(tail.split()[-words:]) for words in (5, 10, 20)]) + first
+    return list(dict.fromkeys(ends))
+
+
+def _split(mark: re.Pattern[str], text: str) -> list[str]:
+    return [piece.strip() for piece in mark.split(text) if piece.strip()]
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
