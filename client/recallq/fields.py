@@ -66,12 +66,12 @@ def text_up_to(limit: int) -> BeforeValidator:
     """Bound a text, and replace half of a surrogate pair, which UTF-8 cannot hold, with U+FFFD."""
 
     def check(value: object) -> object:
-        if isinstance(value, str):
-            if value.isascii() or len(value) > limit:
-                require_at_most(len(value), limit)
-            else:
-                value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-                require_at_most(len(value.encode()), limit)
+        if not isinstance(value, str):
+            raise ValueError("must be a string")
+        require_at_most(len(value), limit)
+        if not value.isascii():
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            require_at_most(len(value.encode()), limit)
         return value
 
     return BeforeValidator(check)

@@ -1,0 +1,109 @@
+import pytest
+
+from recallq import Conflict, Fact
+from recallq.store.upkeep import Report
+from tests.store.steps import claim, embed_all, entry
+
+
+@pytest.fixture
+def store(client):
+    client.store.revisions.record_first(entry("first"))
+    client.remember("alice", [Fact(id="a", text="old")])
+    embed_all(client.store)
+    return client.store
+
+
+def active(store):
+    store.upkeep.sweep()
+    return store.revisions.state().active.name
+
+
+def switch(store, name):
+    store.revisions.start(entry(name), automatic=True)
+    embed_all(store, "bulk", store.revisions.state().building.generation)
+    assert active(store) == name
+
+
+def test_only_the_first_profile_is_recorded(store):
+    assert not store.revisions.record_first(entry("second"))
+    assert not store.revisions.is_recorded("second")
+
+
+def test_activation_waits_for_every_vector_and_every_worker(client, store):
+    store.upkeep.report("w", Report(queue="rerank", loaded={"first": True}, lanes=1))
+    store.revisions.start(entry("second"), automatic=True)
+    client.remember("bob", [Fact(text="written meanwhile")])
+    assert embed_all(store, "bulk", "1") == ["old"]
+    assert active(store) == "first"
+    assert embed_all(store, "embed", "1") == ["written meanwhile"]
+    assert active(store) == "first"
+    store.upkeep.report("w", Report(queue="rerank", loaded={"first": True, "second": True}, lanes=1))
+    assert active(store) == "second"
+
+
+def test_a_parked_memory_blocks_activation_until_it_is_forgotten(client, store):
+    store.revisions.start(entry("second"), automatic=True)
+    store.vectors.backfill("1")
+    lease, [item] = claim(store, "bulk", "1")
+    store.vectors.park(lease, item, "bad")
+    assert active(store) == "first"
+    client.forget("alice", ["a"])
+    assert active(store) == "second"
+
+
+def test_a_second_start_names_the_switch_under_way(store):
+    store.revisions.start(entry("second"), automatic=False)
+    with pytest.raises(Conflict, match=r"a switch to second is under way.*reembed cancel"):
+        store.revisions.start(entry("third"), automatic=True)
+
+
+def test_rollback_misses_no_write(client, store):
+    switch(store, "second")
+    client.remember("alice", [Fact(id="b", text="new")])
+    store.revisions.roll_back()
+    assert active(store) == "second"
+    assert embed_all(store, "bulk", "0") == []
+    assert embed_all(store, "embed", "0") == ["new"]
+    assert active(store) == "first"
+
+
+def test_a_new_calibration_shares_the_vectors_and_can_be_dropped_safely(client, store):
+    store.revisions.start(entry("recalibrated", revision="first"), automatic=True)
+    assert active(store) == "recalibrated"
+    store.revisions.drop_previous()
+    store.revisions.finish_dropping()
+    client.wait_embedded("alice", timeout=0)
+
+
+def test_backfill_covers_a_large_scope_across_a_restart_of_redis(client, server, store):
+    client.remember("big", [{"text": f"fact {n}"} for n in range(2500)])
+    store.revisions.start(entry("second"), automatic=True)
+    assert store.vectors.backfill("1")
+    server.kill()
+    server.start()
+    embedded = [text for _ in range(4) for text in embed_all(store, "bulk", "1")]
+    assert len(embedded) == len(set(embedded)) == 2501
+    assert active(store) == "second"
+
+
+def test_cancel_deletes_the_revision_and_fences_its_workers(client, server, store):
+    client.remember("bob", [Fact(text="other")])
+    store.revisions.start(entry("second"), automatic=True)
+    store.vectors.backfill("1")
+    lease, [early, late] = claim(store, "bulk", "1")
+    store.vectors.save(lease, [(early, b"vector")])
+    store.revisions.cancel()
+    store.revisions.finish_dropping()
+    store.vectors.save(lease, [(late, b"vector")])
+    store.leases.release(lease)
+    assert [key for key in server.dump() if ":r:1:" in key] == []
+
+
+def test_a_screen_is_switched_off_only_below_its_target(store):
+    def audit(kept):
+        return store.upkeep.audit("first", "traffic", "{}", selected=10, kept=kept, target=0.98)
+
+    assert not any(audit(9 if turn % 10 == 0 else 10) for turn in range(200))
+    assert sum(audit(8) for _ in range(10)) == 1
+    assert store.upkeep.status().audit.off
+    assert len(list(store.upkeep.traffic("traffic"))) == 210
