@@ -36,9 +36,12 @@ def read_rows(
     `scope` serves rows that name none. `note` is told what was skipped or kept as metadata.
     """
     builder = RowBuilder(scope, date_order, note)
+    draft = None
     try:
         for draft in _read_drafts(path, note):
             yield draft if isinstance(draft, BadRow) else builder.build(draft)
+        if draft is None:
+            note(f"{path}: holds no rows")
     except InvalidInput as error:
         yield BadRow(str(path), str(error))
     except OSError as error:

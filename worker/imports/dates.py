@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Literal
 
 from dateutil import parser
@@ -51,9 +51,7 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
 def _parse_whole(text: str, *, day_first: bool) -> datetime:
     """Parse against two defaults, which show through wherever the text lacks a year, month or day."""
     one, other = (
-        parser.parse(
-            _ZONE_BEFORE_OFFSET.sub(" ", text), default=default, dayfirst=day_first, tzinfos=_zone_offset
-        )
+        parser.parse(_ZONE_BEFORE_OFFSET.sub(" ", text), default=default, dayfirst=day_first, tzinfos=_zone)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
     )
     if one != other:
@@ -61,7 +59,7 @@ def _parse_whole(text: str, *, day_first: bool) -> datetime:
     return one
 
 
-def _zone_offset(name: str | None, offset: int | None) -> int:
+def _zone(name: str | None, offset: int | None) -> timezone:
     if name and offset is None:
         raise InvalidInput("expires_at: a time zone's name is ambiguous; write its offset, like +01:00")
-    return offset or 0
+    return timezone(timedelta(seconds=offset or 0))

@@ -9,7 +9,7 @@ from typing import Any
 from recallq import limits
 from recallq.errors import InvalidInput
 from worker.imports import skills
-from worker.imports.lines import NOT_UTF8
+from worker.imports.lines import NOT_UTF8, is_utf8, open_text
 from worker.imports.rows import BadRow, Draft
 
 SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt")
@@ -63,15 +63,14 @@ def _is_skill(path: Path) -> bool:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limits.DOCUMENT_BYTES + 1)
-    except UnicodeDecodeError:
-        raise InvalidInput(NOT_UTF8) from None
+    with open_text(path) as file:
+        text = file.read(limits.DOCUMENT_BYTES + 1)
     if len(text) > limits.DOCUMENT_BYTES:
         raise InvalidInput(f"is over the limit of {limits.DOCUMENT_BYTES // limits.MIB} MiB; split it")
     if "\0" in text:
         raise InvalidInput("is binary, not UTF-8 text")
+    if not is_utf8(text):
+        raise InvalidInput(NOT_UTF8)
     if not text.strip():
         raise InvalidInput("is empty")
     return text

@@ -1,8 +1,6 @@
 """Lines of text, with a bound on how much of one is held."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -40,13 +38,15 @@ class Lines:
         if size > ROW_SIZE:
             raise InvalidInput(TOO_LONG)
         line = "".join(pieces)
-        if not line.isascii() and _UNDECODED.search(line):
+        if not is_utf8(line):
             raise InvalidInput(NOT_UTF8)
         return line
 
 
-@contextmanager
-def open_lines(path: Path) -> Iterator[Lines]:
-    # Escaping bad bytes lets them fail their own line, and not the whole file.
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        yield Lines(file)
+def open_text(path: Path) -> TextIO:
+    """Bytes that are not UTF-8 are escaped, so that they fail their own row and not the whole file."""
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    return text.isascii() or not _UNDECODED.search(text)

@@ -16,11 +16,12 @@ _OTHER_WORDS = {
     "pinned": re.compile("pinned|^pin$"),
     "expires_at": re.compile("expir|^ttl$|^validuntil$"),
 }
-_NOT_SLIPS = {"score", "store"}
+_NOT_SLIPS = {"score"}
+_LONGEST = 80
 
 
 def _squeeze(name: str) -> str:
-    return re.sub(r"[\W_]", "", name[:80].lower())
+    return re.sub(r"[\W_]", "", name[:_LONGEST].lower())
 
 
 _BY_SPELLING = {_squeeze(field): field for field in FIELDS}
@@ -33,7 +34,7 @@ def field_spelt(name: str) -> str | None:
 
 def field_named(name: str) -> str | None:
     """Like `field_spelt`, but refuse a name that only resembles a field."""
-    return None if name.startswith(METADATA_PREFIX) else _match(name[:80])
+    return None if name.startswith(METADATA_PREFIX) else _match(name[:_LONGEST])
 
 
 @lru_cache(maxsize=1024)

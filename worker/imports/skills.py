@@ -24,7 +24,7 @@ def parse(text: str, path: Path) -> dict[str, Any]:
     front_matter, body = split_front_matter(text)
     fields = {"kind": "skill", "name": path.resolve().parent.name, "body": body.strip()}
     for name, value in _load(front_matter).items():
-        if value:
+        if value := value.strip() if isinstance(value, str) else value:
             fields[name.lower() if name.lower() in _FIELDS else METADATA_PREFIX + name] = value
     return fields
 

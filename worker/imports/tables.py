@@ -11,7 +11,7 @@ from typing import Any
 
 from recallq import limits
 from recallq.errors import InvalidInput
-from worker.imports.lines import Lines, open_lines
+from worker.imports.lines import Lines, open_text
 from worker.imports.names import field_named, field_spelt
 from worker.imports.rows import BadRow, Draft
 
@@ -25,7 +25,8 @@ csv.field_size_limit(limits.DOCUMENT_BYTES)
 
 
 def read_table(path: Path) -> Iterator[Draft | BadRow]:
-    with open_lines(path) as lines:
+    with open_text(path) as file:
+        lines = Lines(file)
         header, delimiter = _find_header(lines)
         columns = _name_columns(header)
         table = _split(lines, delimiter)
