@@ -1,0 +1,39 @@
+"""The ASGI application and its OpenAPI description."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from recallq import AsyncClient
+from worker.http.gate import Gate
+from worker.http.problems import BODY_BYTES, handle_errors
+from worker.http.routes import router
+
+
+def create_app(client: AsyncClient, token: str) -> FastAPI:
+    app = FastAPI(
+        title="recallq",
+        version=version("recallq"),
+        docs_url=None,  # Both pages run scripts from a third party.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        max_body_size=BODY_BYTES,
+        telemetry={"logs": False},  # They would record failed requests.
+    )
+    app.state.client = client
+    app.include_router(router)
+    app.add_middleware(Gate, token=token)
+    handle_errors(app)
+    _complete_description(app)
+    return app
+
+
+def _complete_description(app: FastAPI) -> None:
+    """Add what FastAPI cannot see: the gate's token, and that only a fact may leave out its kind."""
+    description = app.openapi()  # FastAPI keeps and serves this very dictionary.
+    description["security"] = [{"token": []}]
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for schema in description["components"]["schemas"].values():
+        if schema.get("properties", {}).get("kind", {}).get("const") in ("skill", "document"):
+            schema["required"].append("kind")
