@@ -77,7 +77,7 @@ def quantize_like_stem(model: onnx.ModelProto, target: Path) -> None:
 
 
 def _write_embedder(folder, projection):
-    """`model.onnx` and `model.onnx.data`: ids and a mask go in, pooled and normalised `embeddings` come out."""
+    """`model.onnx` and `model.onnx.data`: ids and a mask go in, pooled unit `embeddings` come out."""
     model = _lite_graph(built_in_specs("lite")[0], folder, positions=1024)
     graph, node = model.graph, helper.make_node
     constants = {"zero": np.array(0), "middle": np.array([1]), "projection": projection.astype(np.float32)}

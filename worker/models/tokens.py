@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from recallq.errors import ModelError
 
 GAP = " … "
+_SLACK = 128  # Tokens read past those wanted, to keep them clear of the word that a slice broke.
 _BROKEN_LAST_WORD = re.compile(r"\s\S{0,20}\Z")
 _BROKEN_FIRST_WORD = re.compile(r"\A\S{0,20}\s")
 _UNKNOWN = "𒐫"  # A cuneiform number, to learn the id of "unknown": it is special, but controls nothing.
@@ -44,13 +45,12 @@ class Tokens:
 
     def head(self, text: str, max_tokens: int) -> list[int]:
         """The text's first ids, reading little more of a long text than it takes to find them."""
-        size = 8 * max_tokens + 256
+        size = 8 * (max_tokens + _SLACK)
         while True:
             ids = self.ids(text[:size])
-            # The slack keeps the ids that we return clear of the word that the slice broke.
-            if size >= len(text) or len(ids) > max_tokens + 128:
+            if size >= len(text) or len(ids) > max_tokens + _SLACK:
                 return ids[:max_tokens]
-            size *= 4
+            size *= 2
 
     def count(self, text: str) -> int:
         return len(self.ids(text))

@@ -1,0 +1,136 @@
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
+
+from recallq.errors import ModelError
+from tests.stem_layouts import built_in_specs
+from worker.models import files
+from worker.models.files import prepare, resolve
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_cache", lambda: tmp_path / "cache")
+
+
+@pytest.fixture
+def copied(tmp_path, own_cache):
+    """Gives a resolved spec on a copy of its folder, which a test may then damage."""
+
+    def copy(spec):
+        folder = shutil.copytree(spec.source, tmp_path / "model")
+        return resolve(spec.model_copy(update={"source": str(folder)})), folder
+
+    return copy
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size - 1)
+
+
+def alter_quietly(path):
+    """Change one byte, and keep the size and the modification time."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        first = file.read(1)[0]
+        file.seek(0)
+        file.write(bytes([first ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_resolving_fills_in_the_commit_and_the_hashes():
+    pinned, _ = built_in_specs("lite")
+    spec = resolve(pinned.model_copy(update={"commit": None, "files": {}}))
+    assert spec.resolved
+    assert spec.files["model.safetensors"] == pinned.files["model.safetensors"]
+    assert resolve(spec) == spec
+
+
+def test_external_weights_are_found_and_pinned_without_being_named(layouts):
+    assert "model.onnx.data" not in layouts.embedder.hashes
+    data = Path(layouts.embedder.source, "model.onnx.data")
+    assert resolve(layouts.embedder).files["model.onnx.data"] == sha256(data)
+
+
+@pytest.mark.parametrize("damage", [cut_short, alter_quietly])
+@pytest.mark.parametrize("name", ["model.onnx.data", "tokenizer.json"])
+def test_a_damaged_file_is_refused_by_name_with_both_hashes(layouts, copied, damage, name):
+    spec, folder = copied(layouts.embedder)
+    damage(folder / name)
+    with pytest.raises(ModelError, match=f"{name}.*{spec.files[name]}.*{sha256(folder / name)}"):
+        resolve(spec)
+
+
+def test_a_warm_start_reads_no_weights_but_still_notices_a_change(layouts, copied, monkeypatch):
+    spec, folder = copied(layouts.reranker)
+    time.sleep(2)  # A hash is remembered only once its file has settled.
+    resolve(spec)
+    with monkeypatch.context() as patch:
+        patch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("hashed again"))
+        assert resolve(spec) == spec
+    alter_quietly(folder / spec.weights)
+    with pytest.raises(ModelError, match="altered or cut short"):
+        resolve(spec)
+
+
+def test_a_file_that_the_manifest_does_not_list_is_refused(layouts, copied):
+    spec, folder = copied(layouts.reranker)
+    (folder / "config.json").write_text("{}")
+    unpinned = spec.model_copy(update={"files": dict.fromkeys(spec.files, "")})
+    with pytest.raises(ModelError, match=r"config\.json .* stem-model\.json does not list"):
+        resolve(unpinned)
+
+
+def test_a_missing_file_is_named(layouts, copied):
+    spec, folder = copied(layouts.embedder)
+    (folder / "model.onnx.data").unlink()
+    with pytest.raises(ModelError, match=r"model\.onnx\.data is missing"):
+        resolve(spec)
+
+
+def test_damaged_weights_of_a_built_graph_are_refused(own_cache):
+    spec, _ = built_in_specs("lite")
+    alter_quietly(prepare(spec).graph.with_suffix(".data"))
+    with pytest.raises(ModelError, match=r"altered or cut short.*built again"):
+        resolve(spec)
+
+
+def test_a_cache_that_cannot_be_written_is_named(own_cache, tmp_path):
+    (tmp_path / "cache").write_text("a file, where a folder should be")
+    with pytest.raises(ModelError, match="XDG_CACHE_HOME"):
+        resolve(built_in_specs("lite")[0])
+
+
+def test_a_limit_past_the_checkpoints_positions_is_refused():
+    _, spec = built_in_specs("multilingual")
+    with pytest.raises(ModelError, match=r"at most 512 tokens\. Lower `max_tokens`"):
+        resolve(spec.model_copy(update={"max_tokens": 513}))
+
+
+def test_workers_that_start_together_offline_build_once_and_load_no_runtime(tmp_path):
+    spec = resolve(built_in_specs("lite")[1])
+    script = f"""
+import json, sys, threading
+from worker.models.files import resolve
+from worker.models.specs import RerankerSpec
+spec = resolve(RerankerSpec(**{spec.model_dump()!r}))
+print(json.dumps([spec.fingerprint, threading.active_count(), "onnxruntime" in sys.modules]))
+"""
+    changes = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "HF_HUB_CACHE": HF_HUB_CACHE}
+    options = {"env": os.environ | changes | {"HF_HUB_OFFLINE": "1"}, "stdout": subprocess.PIPE, "text": True}
+    workers = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(3)]
+    outputs = [worker.communicate()[0] for worker in workers]
+    assert [json.loads(out.splitlines()[-1]) for out in outputs] == [[spec.fingerprint, 1, False]] * 3
+    assert "".join(outputs).count("building_graph") == 1

@@ -1,0 +1,57 @@
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from recallq.errors import ModelError
+from worker.models import graph
+from worker.models.embedder import Embedder
+from worker.models.files import prepare
+from worker.models.session import RunOptions, Session
+
+PROFILES = ["lite", "multilingual"]
+BERT = {"model_type": "bert", "hidden_act": "gelu", "hidden_size": 8, "num_attention_heads": 2}
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_vectors_match_sentence_transformers(models, reference, profile):
+    embedder, _ = models(profile)
+    vectors = embedder.embed_passages(reference["texts"])
+    np.testing.assert_allclose(vectors, reference[profile]["vectors"], atol=1e-4)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_logits_match_sentence_transformers(models, reference, profile):
+    _, reranker = models(profile)
+    np.testing.assert_allclose(reranker.score(reference["pairs"]), reference[profile]["logits"], atol=1e-3)
+
+
+def test_the_shortened_last_layer_gives_the_first_token_of_the_full_one(models, two_lanes, reference):
+    full, _ = models("lite")
+    rows = [full.tokens.row(full.tokens.ids(text)) for text in reference["texts"]]
+    states = Session(prepare(full.spec), "cpu", []).run(rows, RunOptions())[:, 0]
+    first_token = Embedder(full.spec.model_copy(update={"pooling": "cls"}), two_lanes)
+    expected = states / np.linalg.norm(states, axis=1, keepdims=True)
+    np.testing.assert_allclose(first_token.embed_passages(reference["texts"] * 8)[:7], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        (BERT | {"model_type": "gemma3_text"}, "only BERT and XLM-R"),
+        (BERT | {"hidden_act": "relu"}, "only BERT and XLM-R"),
+        (BERT | {"num_hidden_layers": 1}, "word_embeddings"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_built_says_why(tmp_path, config, cause):
+    save_file({"other": np.zeros(1, np.float32)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ModelError, match=f"{cause}.*Export the model to ONNX"):
+        graph.build(tmp_path / "model.safetensors", tmp_path / "config.json", "mean", tmp_path / "out.onnx")
+
+
+def test_a_file_that_is_no_graph_is_refused(tmp_path):
+    (tmp_path / "model.onnx").write_text("<html>Sign in to continue</html>")
+    with pytest.raises(ModelError, match="is not an ONNX graph"):
+        graph.inspect(tmp_path / "model.onnx")
