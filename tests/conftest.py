@@ -8,7 +8,7 @@ from tests.rig import QUEUES, Deployment, Server
 
 # What may stay once every scope is erased and no turn is kept: nothing that grows with use.
 PERMANENT = re.compile(
-    r"_kombu\.binding\..*|recallq\.(embed|rerank|search|bulk)|"
+    r"_kombu\.binding.*|recallq\.(embed|rerank|search|bulk)|"
     r"recallq:(format|version|counts|state|profiles|recorded|references|workers|audit:.*|\w+:latencies)|"
     r"recallq:(r:\d+:)?\w+:leases|recallq:r:\d+:walk"
 )

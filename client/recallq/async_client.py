@@ -8,7 +8,7 @@ from typing import Self, TypeVar, Unpack
 
 from recallq import waiting
 from recallq.arguments import Arguments
-from recallq.client import Client, Memories, SearchOptions, TurnOptions, submit_search
+from recallq.client import Client, Importer, Memories, SearchOptions, TurnOptions, submit_search
 from recallq.memories import Memory
 from recallq.results import SearchResult, Selection
 from recallq.store.turns import job_id
@@ -25,6 +25,9 @@ class AsyncClient:
 
     async def remember(self, scope: str, memories: Memories, *, bulk: bool = False) -> list[str]:
         return await asyncio.to_thread(self._client.remember, scope, memories, bulk=bulk)
+
+    def importer(self) -> "AsyncImporter":
+        return AsyncImporter(self._client.importer())
 
     async def wait_embedded(self, scope: str, timeout: float | None = 60) -> None:
         await self._wait(waiting.for_vectors(self.store, scope, timeout))
@@ -98,6 +101,14 @@ class AsyncClient:
                 timer.cancel()
                 finished.clear()
         return pause[0]
+
+
+class AsyncImporter:
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+
+    async def remember(self, scope: str, memories: Memories) -> list[str]:
+        return await asyncio.to_thread(self._importer.remember, scope, memories)
 
 
 async def _all_pages(page_after: Callable[[str | None], tuple[list[T], str | None]]) -> AsyncIterator[T]:

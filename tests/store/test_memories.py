@@ -11,7 +11,11 @@ AWKWARD = ["a:b", "a", "b", "*", "{x}", "a b", "../x", "Žofie", " ", "\0", "-",
 
 
 def test_each_kind_comes_back_as_it_was_stored(client):
-    extras = {"tags": ["a", "ž"], "metadata": {"n": [1, 2.5, None, 2**70]}, "expires_at": "2999-01-01T00:00+02:00"}
+    extras = {
+        "tags": ["a", "ž"],
+        "metadata": {"n": [1, 2.5, None, 2**70]},
+        "expires_at": "2999-01-01T00:00+02:00",
+    }
     memories = [
         Fact(id="f", text='He said "hi"\0\n</s>', pinned=True, sensitive=True, **extras),
         Skill(name="s", description="d", examples=["e1", "e2"], body="b", **extras),
@@ -132,7 +136,9 @@ def test_paging_misses_nothing_while_memories_change(client):
 
 def test_an_expired_memory_is_never_served_and_then_removed(client, server):
     soon = datetime.now(UTC) + timedelta(seconds=0.05)
-    client.remember("alice", [Fact(id="x", text="fleeting", pinned=True, expires_at=soon), Fact(text="stays")])
+    client.remember(
+        "alice", [Fact(id="x", text="fleeting", pinned=True, expires_at=soon), Fact(text="stays")]
+    )
     time.sleep(0.1)
     assert client.get("alice", "x") is None
     assert [memory.text for memory in client.memories("alice")] == ["stays"]
