@@ -32,7 +32,7 @@ def score_next_turn(node: Node) -> bool:
         if claimed:
             lease, job, loaded = claimed
             outcome, evidence = turns.score_turn(job, loaded, node.memories)
-            if _commit(node, lease, job, outcome) and evidence:
+            if _commit(node, lease, job, outcome) and evidence and job.label != turns.TEST_TURN:
                 turns.audit(node.store, job, loaded, evidence)
     return claimed is not None
 

@@ -9,8 +9,6 @@ import threading
 import time
 import warnings
 from contextlib import suppress
-from typing import Any
-from urllib.parse import quote, urlencode
 
 import structlog
 from celery import Celery, signals
@@ -23,6 +21,7 @@ from recallq.store import Store
 from recallq.store.connection import Address
 from recallq.store.revisions import Entry
 from recallq.store.wakeups import Queue, queue_name
+from worker.broker import use_broker
 from worker.node import Node
 from worker.preflight import check_redis, starting_profile
 
@@ -55,7 +54,7 @@ def run_worker(queue: Queue, settings: Settings) -> int:
         os.nice(10)
     for variable in [variable for variable in os.environ if variable.startswith("CELERY_")]:
         del os.environ[variable]  # They are some other app's, and would override our settings.
-    app.conf.update(broker_settings(Address.parse(settings.celery_url)))
+    use_broker(app, Address.parse(settings.celery_url))
     importlib.import_module("tasks")  # Celery's own `include` would look in the working directory first.
     failed = multiprocessing.RawValue("b", False)
 
@@ -101,34 +100,8 @@ def _preflight(store: Store, settings: Settings) -> Entry:
     while time.monotonic() < until:
         with suppress(Unavailable):
             store.revisions.state()
+            store.broker_info()
             break
         time.sleep(0.2)
     check_redis(store)
     return starting_profile(store, settings.profile)
-
-
-def broker_settings(address: Address) -> dict[str, Any]:
-    """Spell an address as kombu wants it."""
-    options = address.options
-    user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
-    login, db = f"{user}:{password}@" if user or password else "", options.get("db", 0)
-    # Without acknowledgements a lost wake-up is the sweeper's to replace, and no message is kept or repeated.
-    transport = {
-        "ack_emulation": False,
-        "priority_steps": [0],
-        "socket_timeout": 10,
-        "socket_connect_timeout": 3,
-    }
-    if address.sentinels:
-        url = ";".join(f"sentinel://{login}{_host(host)}:{port}/{db}" for host, port in address.sentinels)
-        transport |= {"master_name": address.primary_name, "sentinel_kwargs": address.sentinel_options}
-    elif address.socket:
-        url = f"redis+socket://{login}{quote(address.socket)}?{urlencode({'virtual_host': db})}"
-    else:
-        url = f"redis://{login}{_host(options.get('host', 'localhost'))}:{options.get('port', 6379)}/{db}"
-    tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
-    return {"broker_url": url, "broker_transport_options": transport, "broker_use_ssl": address.tls and tls}
-
-
-def _host(host: str) -> str:
-    return f"[{host}]" if ":" in host else host

@@ -43,6 +43,16 @@ def check_redis(store: Store) -> None:
         if fault.fatal:
             raise Unavailable(f"{fault.cause}; {fault.fix}")
         log.warning("redis_without_persistence", cause=fault.cause, fix=fault.fix)
+    check_broker(store)
+
+
+def check_broker(store: Store) -> dict[str, Any] | None:
+    """A wake-up fails in silence, so a wrong broker would otherwise pass for a slow worker."""
+    info = store.broker_info()
+    for fault in redis_faults(info) if info else ():
+        if fault.topic == "version":
+            raise Unavailable(f"at RECALLQ_BROKER_URL, {fault.cause}; {fault.fix}")
+    return info
 
 
 def starting_profile(store: Store, given: str | None) -> Entry:

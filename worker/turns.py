@@ -26,6 +26,8 @@ from worker.shortlist import texts_of
 
 log = structlog.get_logger()
 
+TEST_TURN = "recallq-doctor"  # the id of a turn that is no sample of the traffic
+
 _COMMIT_SECONDS = 0.05  # kept back from the deadline, so that a partial outcome still arrives in time
 _MOST_EMBEDDED = 128  # memories that one turn embeds itself
 _MOST_NAMED = 10

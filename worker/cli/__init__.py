@@ -6,7 +6,7 @@ import sys
 import typer
 
 from recallq.errors import RecallqError
-from worker.cli import demo, memories, running, switching, turns
+from worker.cli import demo, memories, operations, running, switching, turns
 from worker.cli.console import plain
 
 
@@ -31,6 +31,11 @@ for command in (
     turns.search,
     memories.forget,
     memories.erase,
+    operations.status,
+    operations.retry,
+    operations.doctor,
+    operations.metrics,
+    operations.health,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

@@ -39,6 +39,11 @@ class Store:
         with translating_errors():
             return dict(self._redis.info())
 
+    def broker_info(self) -> dict[str, Any] | None:
+        """None unless the broker is separate."""
+        with translating_errors("RECALLQ_BROKER_URL"):
+            return None if self._broker is self._redis else dict(self._broker.info())
+
     def close(self) -> None:
         self.listener.close()
         self._redis.close()

@@ -66,6 +66,8 @@ function operations.reference_logits(args)
   return call('HGET', key('references'), args.reranker)
 end
 
+function operations.has_reference(args) return call('HEXISTS', key('references'), args.reranker) end
+
 function operations.status()
   local queues, parked, latencies = {}, {}, {}
   for queue, name in pairs(served_queues()) do

@@ -93,6 +93,9 @@ class Upkeep:
             yield from (fields[1] for _, fields in page)
             after = page[-1][0]
 
+    def has_reference(self, reranker: str) -> bool:
+        return bool(self._script("has_reference", reranker=reranker))
+
     def reference_logits(self, reranker: str, logits: str) -> bytes:
         """The logits that were first recorded for this reranker: these, if there were none."""
         return bytes(self._script("reference_logits", [logits], reranker=reranker))

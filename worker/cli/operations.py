@@ -1,0 +1,153 @@
+"""Commands that show how a deployment is doing."""
+
+import json
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recallq.errors import RecallqError, Unavailable
+from worker.cli.console import AsJson, open_store, plain, print_json
+
+if TYPE_CHECKING:
+    from recallq.store import Store
+    from recallq.store.vectors import Parked
+    from worker.overview import Overview
+
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+def status(
+    watch: Annotated[bool, typer.Option("--watch", help="Repeat every second, until Ctrl-C.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the workers, backlogs, latency, revisions and parked work."""
+    store = open_store()
+    if not watch:
+        print_json(_fields(store)) if as_json else print(_text(store))
+        return
+    with suppress(KeyboardInterrupt):
+        while True:
+            try:
+                frame = json.dumps(_fields(store)) if as_json else _text(store) + "\n"
+            except Unavailable as error:  # An outage is what one most wants to watch.
+                frame = json.dumps({"ready": False, "error": str(error)}) if as_json else plain(error)
+            if not as_json and sys.stdout.isatty():
+                frame = _CLEAR_SCREEN + frame
+            print(frame, flush=True)
+            time.sleep(1)
+
+
+def retry(as_json: AsJson = False) -> None:
+    """Queue the parked memories again."""
+    store = open_store()
+    retried = store.vectors.retry()
+    store.wakeups.send("embed")
+    print_json({"retried": retried}) if as_json else print(f"Queued {retried:,} parked memories again.")
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check Redis, the workers, the models and a test turn. Exits with 1 if there is a fault."""
+    from recallq import Client
+    from recallq.settings import Settings
+    from worker import logs
+    from worker.doctor import examine
+
+    logs.configure("warning")
+    findings = []
+    for finding in examine(Client(), Settings.from_env()):
+        findings.append(finding)
+        if not as_json:
+            print(f"{finding.level:8} {finding.topic:12} {plain(finding.detail)}", flush=True)
+            if finding.fix:
+                print(f"{'':21} fix: {plain(finding.fix)}")
+    if as_json:
+        print_json(findings)
+    raise typer.Exit(any(finding.level == "fault" for finding in findings))
+
+
+def health() -> None:
+    """Exit with 0 if every worker of this host or container is ready, and there is one."""
+    from worker.overview import overview_of
+
+    store = open_store()
+    store.broker_info()  # Without its broker a worker goes on reporting, but is never woken.
+    workers = [worker for worker in overview_of(store.upkeep.status()).workers if worker.is_local]
+    if not workers:
+        raise RecallqError("no worker of this host has reported in the last few seconds")
+    if loading := [worker.name for worker in workers if not worker.ready]:
+        raise RecallqError(f"still loading models: {', '.join(loading)}")
+    print("ready")
+
+
+def metrics(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 9464,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Serve Prometheus metrics for the whole deployment."""
+    from worker import logs
+    from worker.metrics import export
+
+    logs.configure()
+    port = export(open_store(), host, port)
+    print(f"recallq is exporting http://{f'[{host}]' if ':' in host else host}:{port}/metrics", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        signal.pause()
+
+
+def _look(store: "Store") -> tuple["Overview", list["Parked"]]:
+    from worker.overview import overview_of
+
+    return overview_of(store.upkeep.status()), store.vectors.parked()
+
+
+def _fields(store: "Store") -> dict[str, Any]:
+    now, parked = _look(store)
+    return now.model_dump() | {"parked": [memory.model_dump(exclude={"generation"}) for memory in parked]}
+
+
+def _text(store: "Store") -> str:
+    now, parked = _look(store)
+    verdict = "is ready" if now.ready else "is not ready: no rerank worker has its models"
+    summary = [f"recallq {verdict}. Scopes: {now.scopes:,}. Memories: {now.memories:,}."]
+    sections = summary, _queues(now), _workers(now), _revisions(now), _parked(now, parked)
+    return "\n\n".join(filter(None, ("\n".join(map(plain, lines)) for lines in sections)))
+
+
+def _queues(now: "Overview") -> Iterator[str]:
+    yield f"{'queue':9}{'workers':>8}{'backlog':>11}{'oldest':>11}  latency"
+    for queue, load in now.queues.items():
+        line = f"{queue:9}{load.ready_workers:8}{load.backlog:11,}{load.oldest_seconds:9,.1f} s"
+        if took := now.latency.get(queue):
+            line += f"  p50 {took.p50:,} ms, p95 {took.p95:,}, p99 {took.p99:,} (last {took.samples:,})"
+        yield line
+
+
+def _workers(now: "Overview") -> Iterator[str]:
+    for worker in now.workers:
+        state = "ready" if worker.ready else "loading"
+        yield f"{state:9}{worker.name}  lanes {worker.lanes}  {worker.error}".rstrip()
+
+
+def _revisions(now: "Overview") -> Iterator[str]:
+    for state, live in now.revisions.items():
+        yield (
+            f"{state:9}{live.name}  revision {live.revision}  calibration {live.calibration}  "
+            f"{live.embedded:,} of {now.memories:,} embedded"
+        )
+    if screen := now.screen:
+        yield f"{'screen':9}keeps {screen.kept_share:.1%} of {screen.audited_picks:,} audited picks"
+        if screen.switched_off:
+            yield f"{'':9}It switched itself off. Refit it with `recallq calibrate --from-traffic`."
+
+
+def _parked(now: "Overview", parked: list["Parked"]) -> Iterator[str]:
+    for memory in parked:
+        yield f"{'parked':9}{memory.scope} / {memory.id}: {memory.reason}"
+    if parked:
+        yield f"{'':9}{now.parked:,} in all. `recallq retry` queues them again."

@@ -1,0 +1,119 @@
+"""A deployment at a glance: what `status` prints, `doctor` judges and `metrics` exports."""
+
+import math
+import socket
+from typing import get_args
+
+from recallq.fields import Record
+from recallq.store.revisions import Slot
+from recallq.store.upkeep import Audit, Backlog, Status
+from recallq.store.wakeups import Queue
+
+
+class Worker(Record):
+    """It is `ready` once it has the active profile's models. `error` says why it lacks another's."""
+
+    name: str
+    queue: Queue
+    ready: bool
+    lanes: int
+    error: str
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.partition("@")[2].rpartition(".")[0] == socket.gethostname()
+
+
+class Load(Backlog):
+    ready_workers: int
+
+
+class Latency(Record):
+    """Milliseconds from submission to the final status, over the most recent turns or searches."""
+
+    samples: int
+    p50: int
+    p95: int
+    p99: int
+
+
+class Revision(Record):
+    name: str
+    revision: str
+    calibration: str
+    embedded: int
+    parked: int
+
+
+class Screening(Record):
+    """Of the picks in audited turns, the share that the screen would have kept."""
+
+    audited_picks: int
+    kept_share: float
+    switched_off: bool
+
+
+class Overview(Record):
+    ready: bool
+    scopes: int
+    memories: int
+    workers: list[Worker]
+    queues: dict[Queue, Load]
+    latency: dict[Queue, Latency]
+    revisions: dict[str, Revision]  # by state
+    screen: Screening | None  # None until a screened profile has been audited
+
+    @property
+    def parked(self) -> int:
+        """Profiles that share a revision share its parked work."""
+        return sum({live.revision: live.parked for live in self.revisions.values()}.values())
+
+
+def overview_of(status: Status) -> Overview:
+    state = status.state
+    workers = [
+        Worker(
+            name=name,
+            ready=state.active.profile in report.loaded,
+            **report.model_dump(include={"queue", "lanes", "error"}),
+        )
+        for name, report in sorted(status.workers.items())
+    ]
+    ready = [worker.queue for worker in workers if worker.ready]
+    slots = {"active": state.active, "building": state.building, "previous": state.previous}
+    return Overview(
+        ready="rerank" in ready,
+        scopes=status.scopes,
+        memories=status.count("memories"),
+        workers=workers,
+        queues={
+            queue: Load(ready_workers=ready.count(queue), **status.queues[queue].model_dump())
+            for queue in get_args(Queue)
+        },
+        latency={queue: _latency(recent) for queue, recent in sorted(status.latencies.items()) if recent},
+        revisions={name: _revision(status, slot) for name, slot in slots.items() if slot and slot.profile},
+        screen=_screening(status.audit),
+    )
+
+
+def _latency(recent: list[int]) -> Latency:
+    ranked = sorted(recent)
+    p50, p95, p99 = (ranked[math.ceil(percent * len(ranked) / 100) - 1] for percent in (50, 95, 99))
+    return Latency(samples=len(ranked), p50=p50, p95=p95, p99=p99)
+
+
+def _revision(status: Status, slot: Slot) -> Revision:
+    return Revision(
+        name=slot.name,
+        revision=slot.revision,
+        calibration=slot.profile,
+        embedded=status.count(f"embedded:{slot.generation}"),
+        parked=status.parked[slot.generation],
+    )
+
+
+def _screening(audit: Audit) -> Screening | None:
+    if not audit.selected:
+        return None
+    share = audit.kept / audit.selected
+    return Screening(audited_picks=audit.selected, kept_share=share, switched_off=audit.off)
