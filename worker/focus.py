@@ -1,4 +1,4 @@
-"""What a turn is about: a follow-up keeps its thread, a new topic drops it, and a paste yields to its question.
+"""What a turn is about: a follow-up keeps its thread, a new topic drops it, a paste yields to its question.
 
 Small models weigh all their input alike, so whatever is beside the point has to be left out for them.
 """
@@ -21,7 +21,7 @@ _END_CHARACTERS = 400
 
 
 class Focus(Record):
-    """The profile's `[queries.focus]` table. Only a message of fewer than `below_words` can be a follow-up."""
+    """The profile's `[queries.focus]` table. A follow-up has fewer than `below_words` words."""
 
     below_words: Annotated[int, Field(ge=1)] = 8
     openers: tuple[str, ...] = ()  # first words that make it one

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -11,13 +11,14 @@ from recallq.results import Fate
 
 Kind = Literal["facts", "skills"]
 KINDS: tuple[Kind, Kind] = ("facts", "skills")
+MISS_COST = 3  # in wrong picks, as on the Stem reranker's card
 
 
 class Signals(NamedTuple):
     """What is known of a candidate before the reranker has seen it."""
 
     cosine: float
-    lexical: float  # its BM25 score, or 0
+    lexical: float  # log(1 + BM25), so that a long query cannot inflate it
     text_cosines: tuple[float, ...]  # one for each of its pairs, nearest first
     sensitive: bool = False
     has_examples: bool = False
@@ -34,6 +35,9 @@ class Rule(Record):
 
     def threshold_for(self, signals: Signals) -> float:
         return self.threshold
+
+    def moved_to(self, threshold: float) -> Self:
+        return self.model_copy(update={"threshold": threshold})
 
     def head_start(self, signals: Signals) -> float:
         """The part of relevance that needs no reranker."""
@@ -90,6 +94,10 @@ class SkillRule(Rule):
 
     def threshold_for(self, signals: Signals) -> float:
         return self.threshold if signals.has_examples else self.threshold_without_examples
+
+    def moved_to(self, threshold: float) -> Self:
+        without = self.threshold_without_examples + threshold - self.threshold
+        return self.model_copy(update={"threshold": threshold, "threshold_without_examples": without})
 
     def standing(self, signals: Signals, logit: float) -> float:
         """The margin over its own threshold, so that skills with and without examples compete fairly."""

@@ -1,6 +1,7 @@
 """A scope's facts and skills, indexed, and the candidates that they offer a query."""
 
 import heapq
+import math
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
@@ -92,7 +93,7 @@ class MemoryIndex:
         nearest = self._facts.nearest(vector, rule.facts, tags)
         matching = self._facts.matching(text, rule.facts, tags) if rule.bm25 else []
         dense = {hit.version: (rank, hit.score) for rank, hit in enumerate(nearest, 1)}
-        lexical = {hit.version: (rank, hit.score) for rank, hit in enumerate(matching, 1)}
+        lexical = {hit.version: (rank, math.log1p(hit.score)) for rank, hit in enumerate(matching, 1)}
         shortlist = []
         for hit in fuse(nearest, matching)[: rule.facts]:
             dense_rank, cosine = dense.get(hit.version, (None, None))
