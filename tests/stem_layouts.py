@@ -51,12 +51,13 @@ def make_stem_profile(root: Path) -> Path:
     return path
 
 
-def make_narrow_embedder(root: Path) -> Path:
-    """The folder of a 128-wide embedder. Use it with `weights = "model.onnx"` and `pooling = "graph"`."""
-    folder = root / "narrow-embedder"
+def make_embedder(root: Path, width: int) -> dict:
+    """The `[embedder]` table of a model of another width: `lite`'s vectors, projected at random."""
+    folder = root / f"embedder-{width}"
     if not folder.exists():
-        _write_embedder(folder, np.linalg.qr(np.random.default_rng(0).normal(size=(384, 128))).Q)
-    return folder
+        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=[max(384, width)] * 2)).Q
+        _write_embedder(folder, rotation[:384, :width])
+    return {"source": str(folder), "weights": "model.onnx", "pooling": "graph"}
 
 
 def quantize_like_stem(model: onnx.ModelProto, target: Path) -> None:

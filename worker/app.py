@@ -66,6 +66,8 @@ def run_worker(queue: Queue, settings: Settings) -> int:
     def start_node(**_: object) -> None:
         # Only now, in the child: a session that is made before the fork runs on one thread.
         threading.excepthook = stop_worker
+        # Process managers signal the whole group. The parent drains, and then tells this child to go.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
         Node(name, queue, settings, starting).start()
 
     signals.worker_process_init.connect(start_node, weak=False)

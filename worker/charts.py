@@ -39,4 +39,4 @@ def _draw_kind(axes: Axes, trials: Sequence[Trial], rule: Rule) -> None:
     axes.set(xlim=(0, 2 * reach), ylim=(0, 1.05 * max(table.wanted, 1)))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#ececec")
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(frameon=False, loc="upper right")

@@ -19,13 +19,13 @@ Numbers = NDArray[np.float64]
 _COSINE_WEIGHTS = (0.0, 10.0, 20.0, 30.0, 45.0, 60.0)
 _LEXICAL_WEIGHTS = (0.0, 1.0, 2.0)
 _DISCOUNTS = (0.0, 1.0, 2.0, 3.0, 4.0, -2.0)  # off the threshold of a skill without examples
-_WINDOWS = (None, 6.0, 4.0, 3.0, 2.0, 1.0)
+_WINDOWS = (None, 6.0, 4.0, 3.0, 2.0, 1.0, 0.0)
 _STEP = 0.25  # between thresholds
-_BLUR = np.array([1, 2, 3, 2, 1]) / 9  # over neighbouring thresholds, so that one lucky step cannot win
+_BLUR = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25  # over thresholds, so that one lucky step cannot win
 
 # Labels name only some of the memories that would help, which flatters a narrow window, and sets hold fewer
 # turns that need nothing than traffic does, which flatters a low threshold. A near tie goes the other way.
-_WINDOW_TOLERANCE = 1.03
+_RULE_TOLERANCE = 1.05
 _THRESHOLD_TOLERANCE = 1.01
 _CARD_MARGIN = 2
 _EXPECTILE = 0.98
@@ -73,8 +73,7 @@ class Table:
     def curve(self, rule: Rule) -> Curve:
         """Slide the rule's thresholds together. Every fact counts as not sensitive."""
         standing = np.nan_to_num(self.relevance(rule), nan=-np.inf)
-        if isinstance(rule, SkillRule):
-            standing[self.without_examples == 1] += rule.threshold - rule.threshold_without_examples
+        standing[self.without_examples == 1] += _discount(rule)
         eligible = np.isfinite(standing) & ((-standing).argsort(1, kind="stable").argsort(1) < rule.limit)
         if rule.window is not None:
             eligible &= standing >= standing.max(1, keepdims=True) - rule.window
@@ -94,13 +93,20 @@ def fit_rule(samples: Sequence[Sample], start: R) -> R:
         rule = weighted.model_copy(update={"window": window})
         cost, threshold = table.curve(rule).best()
         fits.append((cost, rule.moved_to(threshold)))
-    affordable = _WINDOW_TOLERANCE * min(cost for cost, _ in fits)
-    _, rule = min(fits, key=lambda fit: (fit[0] > affordable, _WINDOWS.index(fit[1].window), fit[0]))
+    affordable = _RULE_TOLERANCE * min(cost for cost, _ in fits)
+    _, rule = min(
+        (fit for fit in fits if fit[0] <= affordable),
+        key=lambda fit: (_discount(fit[1]) != 0, _WINDOWS.index(fit[1].window), fit[0]),
+    )
     if isinstance(rule, FactRule):
         # The card's margin is in logits. Relevance spreads wider, and the margin has to stretch with it.
         stretch = np.nanstd(table.relevance(rule)) / (np.nanstd(table.logit) or 1)
         return rule.model_copy(update={"sensitive_margin": round(_CARD_MARGIN * max(float(stretch), 1), 1)})
     return rule
+
+
+def _discount(rule: Rule) -> float:
+    return rule.threshold - rule.threshold_without_examples if isinstance(rule, SkillRule) else 0.0
 
 
 def _weightings(table: Table, start: R) -> Iterator[R]:

@@ -25,21 +25,21 @@ class Focus(Record):
 
     below_words: Annotated[int, Field(ge=1)] = 8
     openers: tuple[str, ...] = ()  # first words that make it one
-    small_talk: tuple[str, ...] = ()  # a message of these words alone is never one
+    small_talk: tuple[str, ...] = ()  # a message of these words alone selects nothing
 
     def recent(self, history: Sequence[str]) -> list[str]:
         """The last few earlier messages that have a topic, oldest first."""
-        topical = (message for message in reversed(history) if not self._is_small_talk(message))
+        topical = (message for message in reversed(history) if not self.is_small_talk(message))
         return list(islice(topical, _LOOKBACK))[::-1]
 
     def settles(self, message: str) -> bool | None:
         """Whether the message is a follow-up, if its words alone say."""
         words = _words(message)
-        if len(words) >= self.below_words or self._is_small_talk(message):
+        if len(words) >= self.below_words or self.is_small_talk(message):
             return False
         return True if any(words[: len(opener)] == opener for opener in map(_words, self.openers)) else None
 
-    def _is_small_talk(self, message: str) -> bool:
+    def is_small_talk(self, message: str) -> bool:
         known = _words(" ".join(self.small_talk))
         return all(word[0].casefold() in known for word in _WORD.finditer(message))
 

@@ -39,8 +39,8 @@ class SearchRule(Record):
 
     rerank_depth: Annotated[int, Field(ge=1, le=limits.PASSAGES)] = 20
     bm25_weight: Annotated[float, Field(ge=0)] = 0.5
-    logit_weight: Annotated[float, Field(ge=0)] = 0.02
-    window: Annotated[float, Field(gt=0)] = 0.5
+    logit_weight: Annotated[float, Field(ge=0)] = 0.03
+    window: Annotated[float, Field(gt=0)] = 0.7
 
 
 class _Passage(NamedTuple):

@@ -66,9 +66,8 @@ def select(
         timings=timings,
     )
     # A screened turn that happened to skip nothing is no fair sample of the traffic.
-    return result, _evidence(
-        facts, skills, profile.calibration.screen
-    ) if pairs_scored and not screen else None
+    is_sample = pairs_scored and not screen
+    return result, _evidence(facts, skills, profile.calibration.screen) if is_sample else None
 
 
 def line_up(
@@ -78,7 +77,8 @@ def line_up(
     profile, embedder, reranker = loaded
     started = time.perf_counter()
     forms = {"facts": profile.queries.facts, "skills": profile.queries.skills}
-    kinds = index.kinds if turn.message.strip() else []
+    focus = profile.queries.focus
+    kinds = index.kinds if turn.message.strip() and not (focus and focus.is_small_talk(turn.message)) else []
     gauge = gauge_for(turn, index, embedder, deadline)
     turn, warnings = _focused(turn, loaded, gauge) if kinds else (turn, [])
     queries = {

@@ -6,12 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import get_args
 
 import structlog
 from celery.platforms import set_pdeathsig
-from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from recallq.errors import Conflict, RecallqError, Unavailable
 from recallq.settings import Settings
@@ -82,7 +82,7 @@ class Supervisor:
                 child.kill()
                 child.start()
 
-    def _data_lock(self) -> AcquireReturnProxy[BaseFileLock]:
+    def _data_lock(self) -> AbstractContextManager[object]:
         try:
             return FileLock(self._settings.socket.with_name("up.lock")).acquire(timeout=0)
         except Timeout:

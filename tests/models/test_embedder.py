@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recallq.errors import ModelError
-from tests.stem_layouts import make_narrow_embedder
+from tests.stem_layouts import make_embedder
 from worker.models.embedder import Budget, Embedder, batch_by_length
 from worker.models.session import OutOfTime
 from worker.models.specs import EmbedderSpec
@@ -40,7 +40,7 @@ def test_the_cards_limits_count_the_prefix_and_special_tokens(stem, kind, room, 
 
 
 def test_vectors_have_unit_length_and_the_graphs_width(tmp_path, two_lanes, reference):
-    spec = EmbedderSpec(source=str(make_narrow_embedder(tmp_path)), weights="model.onnx", pooling="graph")
+    spec = EmbedderSpec(**make_embedder(tmp_path, 128))
     embedder = Embedder(spec, two_lanes)
     vectors = embedder.embed_passages(reference["texts"])
     assert (embedder.width, vectors.shape, vectors.dtype) == (128, (7, 128), np.float32)

@@ -10,7 +10,7 @@ import pytest
 
 from recallq import Fact
 from tests.rig import QUEUES, wait_until
-from tests.stem_layouts import make_narrow_embedder, make_stem_profile
+from tests.stem_layouts import make_embedder, make_stem_profile
 from tests.workers.checks import assert_vectors_are_fresh, variant_of_lite
 from tests.workers.samples import BACKUP, BOOK, DIET, DINNER, RUNBOOK, filler, ids
 
@@ -37,12 +37,11 @@ def live_traffic(client):
         traffic.result()
 
 
-def narrow(folder):
-    embedder = {"source": str(make_narrow_embedder(folder)), "weights": "model.onnx", "pooling": "graph"}
-    return variant_of_lite(folder / "narrow.toml", embedder=embedder)
+def wide(folder):
+    return variant_of_lite(folder / "wide.toml", embedder=make_embedder(folder, 768))
 
 
-@pytest.mark.parametrize("target", [lambda _: "multilingual", narrow], ids=["multilingual", "another width"])
+@pytest.mark.parametrize("target", [lambda _: "multilingual", wide], ids=["multilingual", "another width"])
 def test_a_switch_survives_killed_workers_and_fails_no_turn(cluster, server, tmp_path, target):
     client, state = cluster.client, cluster.store.revisions.state
     client.remember("alice", [DIET, BOOK, RUNBOOK, *filler(200)])

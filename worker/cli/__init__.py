@@ -6,7 +6,7 @@ import sys
 import typer
 
 from recallq.errors import RecallqError
-from worker.cli import demo, memories, operations, running, switching, turns
+from worker.cli import demo, memories, operations, quality, running, serve, switching, transfer, turns
 from worker.cli.console import plain
 
 
@@ -26,11 +26,16 @@ for command in (
     demo.demo,
     running.up,
     running.worker,
+    serve.serve,
     memories.remember,
     turns.turn,
     turns.search,
     memories.forget,
     memories.erase,
+    transfer.import_,
+    transfer.export,
+    quality.evaluate,
+    quality.calibrate,
     operations.status,
     operations.retry,
     operations.doctor,

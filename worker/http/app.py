@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from recallq import AsyncClient
 from worker.http.gate import Gate
@@ -18,11 +19,11 @@ def create_app(client: AsyncClient, token: str) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        max_body_size=BODY_BYTES,
         telemetry={"logs": False},  # They would record failed requests.
     )
     app.state.client = client
     app.include_router(router)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=BODY_BYTES)  # for bodies of unstated length
     app.add_middleware(Gate, token=token)
     handle_errors(app)
     _complete_description(app)

@@ -25,7 +25,9 @@ async def _client_of(request: Request) -> AsyncClient:
 
 Client = Annotated[AsyncClient, Depends(_client_of)]
 Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_BYTES)]
-Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+_AFTER = "The `next_cursor` of the page before."
+MemoryCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,19}$", description=_AFTER)]
+ScopeCursor = Annotated[str | None, Query(min_length=1, max_length=limits.NAME_BYTES, description=_AFTER)]
 PageSize = Annotated[int, Query(ge=1, le=limits.PAGE)]
 Seconds = Annotated[float, Query(ge=0, le=limits.DEADLINE_SECONDS)]
 
@@ -38,7 +40,7 @@ async def remember(client: Client, request: bodies.RememberRequest) -> bodies.Re
 
 @router.get("/memories")
 async def list_memories(
-    client: Client, scope: Name, cursor: Cursor = None, limit: PageSize = 100
+    client: Client, scope: Name, cursor: MemoryCursor = None, limit: PageSize = 100
 ) -> bodies.MemoryPage:
     """A page of a scope's memories. The last page has no `next_cursor`."""
     memories, next_cursor = await client.memory_page(scope, cursor=cursor, limit=limit)
@@ -66,7 +68,7 @@ async def erase(client: Client, request: bodies.Scoped) -> bodies.Erased:
 
 
 @router.get("/scopes")
-async def list_scopes(client: Client, cursor: Cursor = None, limit: PageSize = 100) -> bodies.ScopePage:
+async def list_scopes(client: Client, cursor: ScopeCursor = None, limit: PageSize = 100) -> bodies.ScopePage:
     """A page of the scopes that hold memories. The last page has no `next_cursor`."""
     scopes, next_cursor = await client.scope_page(cursor=cursor, limit=limit)
     return bodies.ScopePage(scopes=scopes, next_cursor=next_cursor)
