@@ -1,0 +1,126 @@
+"""Any order of the store's operations, against a model. A fact's text stands in for its vector."""
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from recallq import Fact
+from recallq.store.changes import Source
+from tests.conftest import erase_and_check_for_leaks
+from tests.store.steps import claim, claim_turn, embed_all, entry, lapse, select_everything
+
+SCOPES = ("a", "a:b")
+scopes, ids = st.sampled_from(SCOPES), st.sampled_from("xyz")
+queues = st.sampled_from(["embed", "bulk"])
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, client, server):
+        super().__init__()
+        server.redis.flushall()
+        self.client, self.store, self.server = client, client.store, server
+        self.store.revisions.record_first(entry("first"))
+        self.texts = {scope: {} for scope in SCOPES}
+        self.claims, self.turns, self.written = [], [], 0
+
+    @property
+    def state(self):
+        return self.store.revisions.state()
+
+    @rule(scope=scopes, id=ids, repeat=st.booleans(), bulk=st.booleans())
+    def remember(self, scope, id, repeat, bulk):
+        self.written += 1
+        text = (repeat and self.texts[scope].get(id)) or f"<text {self.written}>"
+        self.client.remember(scope, [Fact(id=id, text=text, metadata={"n": self.written})], bulk=bulk)
+        self.texts[scope][id] = text
+
+    @rule(scope=scopes, id=ids)
+    def forget(self, scope, id):
+        assert self.client.forget(scope, [id]) == bool(self.texts[scope].pop(id, None))
+
+    @rule(scope=scopes)
+    def erase(self, scope):
+        assert self.client.erase(scope) == len(self.texts[scope])
+        self.texts[scope].clear()
+
+    @rule(queue=queues, data=st.data())
+    def claim(self, queue, data):
+        generation = data.draw(st.sampled_from([slot.generation for slot in self.state.live]))
+        self.store.vectors.backfill(generation)
+        self.claims.append(claim(self.store, queue, generation))
+
+    @precondition(lambda self: self.claims)
+    @rule(data=st.data())
+    def commit(self, data):
+        """The claim stays on the list, so it may be committed late, or twice."""
+        lease, claimed = data.draw(st.sampled_from(self.claims))
+        self.store.vectors.save(lease, [(item, item.memory.text.encode()) for item in claimed])
+        self.store.leases.release(lease)
+
+    @rule()
+    def lose_every_lease(self):
+        lapse(self.server, self.store)
+
+    @precondition(lambda self: self.state.active.profile == "first")
+    @rule(scope=scopes)
+    def select(self, scope):
+        turn_id = self.client.submit_turn(scope, "anything", deadline=600)
+        if self.texts[scope]:
+            assert select_everything(self.store, *claim_turn(self.store))
+        assert {fact.id: fact.text for fact in self.client.selection(scope, turn_id).facts} == self.texts[
+            scope
+        ]
+        self.turns.append((scope, turn_id))
+
+    @rule(onward=st.booleans())
+    def switch(self, onward):
+        revisions, state = self.store.revisions, self.state
+        if state.building:
+            revisions.activate() if onward else revisions.cancel()
+        elif state.previous:
+            revisions.roll_back() if onward else revisions.drop_previous()
+        else:
+            revisions.start(entry("second" if state.active.profile == "first" else "first"), automatic=onward)
+
+    def vectors(self, slot, scope):
+        epoch = self.server.redis.hget("recallq:epochs", scope) or b""
+        source = Source(slot.generation, epoch.decode())
+        versions = list(self.store.changes.versions(source, "memories"))
+        stored = self.store.changes.memories(source, versions) if versions else []
+        return {one.memory.id: one.vectors.decode() for one in stored}
+
+    @invariant()
+    def the_store_matches_the_model(self):
+        for scope, texts in self.texts.items():
+            assert {memory.id: memory.text for memory in self.client.memories(scope)} == texts
+            assert all(self.vectors(slot, scope).items() <= texts.items() for slot in self.state.live)
+        for scope, turn_id in self.turns:
+            served = self.client.selection(scope, turn_id).facts
+            assert {fact.id: fact.text for fact in served}.items() <= self.texts[scope].items()
+
+    def teardown(self):
+        """Whatever came before, all that was acknowledged gets embedded, and nothing else is left."""
+        lapse(self.server, self.store)
+        self.store.vectors.retry()
+        for slot in (live := self.state.live):
+            for queue in ("embed", "bulk"):
+                while embed_all(self.store, queue, slot.generation):
+                    pass
+        assert all(self.vectors(slot, scope) == self.texts[scope] for slot in live for scope in SCOPES)
+        dump = str(self.server.dump())
+        kept = {text for texts in self.texts.values() for text in texts.values()}
+        assert {text for n in range(self.written + 1) if (text := f"<text {n}>") in dump} == kept
+        self.store.revisions.finish_dropping()
+        erase_and_check_for_leaks(self.client, self.server)
+
+
+def test_any_order_of_operations_keeps_the_guarantees(client, server):
+    server.redis.config_set("appendonly", "no")
+    options = settings(derandomize=True, max_examples=50, stateful_step_count=40, deadline=None)
+    run_state_machine_as_test(lambda: Machine(client, server), settings=options)
