@@ -1,0 +1,58 @@
+"""The shipped `lite` calibration, on the conversations of tests/sets."""
+
+from pathlib import Path
+
+import pytest
+
+from recallq.requests import Turn
+from worker.selection import select
+from worker.sets import index_scopes, read_set
+
+DINNER = "Find us a restaurant for dinner on Thursday"
+LOG = "\n".join(f"12:00:{n % 60:02} INFO worker {n} flushed its cache" for n in range(430))
+
+
+@pytest.fixture(scope="module")
+def choose(lite):
+    scope = next(index_scopes(read_set(Path(__file__).parents[1] / "sets/conversations"), lite.embedder))
+
+    def choose(message, *history, screened=True):
+        turn = Turn(message=message, history=history, explain=True)
+        outcome, _ = select(turn, scope.index, lite, None, screened=screened)
+        assert outcome.status == "complete"
+        return outcome, {scope.ids[one.version] for one in outcome.verdicts if one.fate == "selected"}
+
+    return choose
+
+
+@pytest.mark.parametrize("message", ["and for Friday?", "make it eight people"])
+def test_a_follow_up_finds_what_the_previous_message_was_about(choose, message):
+    assert "book-table" not in choose("and for Friday?")[1]
+    assert "book-table" in choose(message, "Which food should I buy for the cat?", DINNER)[1]
+
+
+@pytest.mark.parametrize("message", ["Who is my dentist?", "thanks!", "Which food should I buy for the cat?"])
+def test_a_change_of_topic_drags_nothing_along(choose, message):
+    assert choose(message, DINNER)[1] == choose(message)[1]
+
+
+@pytest.mark.parametrize("message", ["thanks!", "ok", "hi", "Good, thank you!", "What is 17 times 23?"])
+def test_a_message_that_needs_nothing_selects_nothing(choose, message):
+    assert choose(message)[1] == set()
+
+
+@pytest.mark.parametrize("layout", ["{log}\n{question}", "{question}\n{log}"])
+def test_the_question_beside_a_pasted_log_decides(choose, layout):
+    outcome, picks = choose(layout.format(log=LOG, question="Which food should I buy for the cat?"))
+    assert picks == {"cat"}
+    assert "message_shortened" in {warning.code for warning in outcome.warnings}
+
+
+def test_the_screen_skips_pairs_says_which_and_changes_no_logit(choose):
+    (screened, picks), (exhaustive, all_picks) = choose(DINNER), choose(DINNER, screened=False)
+    assert picks == all_picks != set()
+    skipped = [one for one in screened.verdicts if one.fate == "screened"]
+    assert screened.pairs_scored + sum(one.pairs_skipped for one in skipped) == exhaustive.pairs_scored
+    assert screened.pairs_scored < exhaustive.pairs_scored / 2
+    logits = {(one.version, one.score) for one in exhaustive.verdicts}
+    assert {(one.version, one.score) for one in screened.verdicts if one not in skipped} < logits
