@@ -27,7 +27,8 @@ def draw_tradeoff(fitted: Fitted, path: Path) -> None:
 def _draw_kind(axes: Axes, trials: Sequence[Trial], rule: Rule) -> None:
     table = Table([trial.sample for trial in trials])
     plain = type(rule)(limit=rule.limit)
-    plain = plain.moved_to(table.curve(plain).best()[1])
+    curve = table.curve(plain)
+    plain = plain.moved_to(float(curve.thresholds[curve.best()[1]]))
     reach = 1.0
     for each, label, colour in ((plain, "logit alone", "#8a8a8a"), (rule, "fitted rule", "#1f6fb2")):
         curve = table.curve(each)

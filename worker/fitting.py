@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worker.focus import FollowUp
-from worker.rules import MISS_COST, FactRule, Rule, SkillRule
-from worker.screen import Ceiling, Scored, replay
+from worker.rules import CROWD_RANK, MISS_COST, FactRule, Rule, SkillRule
+from worker.screen import Ceiling, Contest, Scored, replay
 
 R = TypeVar("R", bound=Rule)
 Numbers = NDArray[np.float64]
@@ -19,16 +19,20 @@ Numbers = NDArray[np.float64]
 _COSINE_WEIGHTS = (0.0, 10.0, 20.0, 30.0, 45.0, 60.0)
 _LEXICAL_WEIGHTS = (0.0, 1.0, 2.0)
 _DISCOUNTS = (0.0, 1.0, 2.0, 3.0, 4.0, -2.0)  # off the threshold of a skill without examples
-_WINDOWS = (None, 6.0, 4.0, 3.0, 2.0, 1.0, 0.0)
+_WINDOWS = (
+    *product((None, 6.0, 3.0), [None]),
+    *product((3.0, 1.0, 0.5), (6.0, 3.0, 0.0)),
+)  # and crowd logits
 _STEP = 0.25  # between thresholds
 _BLUR = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25  # over thresholds, so that one lucky step cannot win
 
 # Labels name only some of the memories that would help, which flatters a narrow window, and sets hold fewer
 # turns that need nothing than traffic does, which flatters a low threshold. A near tie goes the other way.
-_RULE_TOLERANCE = 1.05
+_RULE_TOLERANCE = 1.03
 _THRESHOLD_TOLERANCE = 1.01
 _CARD_MARGIN = 2
 _EXPECTILE = 0.98
+_STEEPER = (1, 1.5)  # Logits level off at their lowest, which flattens a line that is fitted to them all.
 
 
 class Sample(NamedTuple):
@@ -46,11 +50,11 @@ class Curve(NamedTuple):
     misses: Numbers
     wrong_picks: Numbers
 
-    def best(self) -> tuple[int, float]:
-        """The lowest cost, and the highest threshold that comes close to it."""
+    def best(self) -> tuple[int, int]:
+        """The lowest cost, and the position of the highest threshold that comes close to it."""
         costs = np.pad(MISS_COST * self.misses + self.wrong_picks, len(_BLUR) // 2, "edge")
         costs = np.convolve(costs, _BLUR, "valid").round()
-        return int(costs.min()), float(self.thresholds[costs <= _THRESHOLD_TOLERANCE * costs.min()][-1])
+        return int(costs.min()), int(np.flatnonzero(costs <= _THRESHOLD_TOLERANCE * costs.min())[-1])
 
 
 class Table:
@@ -76,7 +80,13 @@ class Table:
         standing[self.without_examples == 1] += _discount(rule)
         eligible = np.isfinite(standing) & ((-standing).argsort(1, kind="stable").argsort(1) < rule.limit)
         if rule.window is not None:
-            eligible &= standing >= standing.max(1, keepdims=True) - rule.window
+            best = standing.max(1, keepdims=True)
+            floor = best - rule.window
+            if rule.crowd_logit is not None:
+                ranked = -np.sort(self.logit - standing, axis=1)[:, :CROWD_RANK]  # NaN sorts last
+                crowd = np.fmin.reduce(ranked, axis=1, keepdims=True) + rule.crowd_logit
+                floor = np.fmin(floor, (best + crowd) / 2)
+            eligible &= standing >= floor
         values, right = standing[eligible], self.right[eligible] == 1
         thresholds = _STEP * np.arange(values.min() // _STEP - 2, values.max() // _STEP + 4)
         hits, wrong = (
@@ -89,14 +99,15 @@ def fit_rule(samples: Sequence[Sample], start: R) -> R:
     """The weights, window and thresholds of the lowest cost. Only `start`'s type and limit carry over."""
     table = Table(samples)
     fits = []
-    for weighted, window in product(_weightings(table, start), _WINDOWS):
-        rule = weighted.model_copy(update={"window": window})
-        cost, threshold = table.curve(rule).best()
-        fits.append((cost, rule.moved_to(threshold)))
-    affordable = _RULE_TOLERANCE * min(cost for cost, _ in fits)
-    _, rule = min(
+    for weighted, (window, crowd_logit) in product(_weightings(table, start), _WINDOWS):
+        rule = weighted.model_copy(update={"window": window, "crowd_logit": crowd_logit})
+        curve = table.curve(rule)
+        cost, at = curve.best()
+        fits.append((cost, curve.misses[at], rule.moved_to(float(curve.thresholds[at]))))
+    affordable = _RULE_TOLERANCE * min(cost for cost, *_ in fits)
+    *_, rule = min(
         (fit for fit in fits if fit[0] <= affordable),
-        key=lambda fit: (_discount(fit[1]) != 0, _WINDOWS.index(fit[1].window), fit[0]),
+        key=lambda fit: (_discount(fit[2]) != 0, fit[1], fit[0]),
     )
     if isinstance(rule, FactRule):
         # The card's margin is in logits. Relevance spreads wider, and the margin has to stretch with it.
@@ -132,17 +143,29 @@ def fit_ceiling(
     if sum(len(contest.selected()) for contest in contests) < least_picks:
         return None
     slope = _upper_slope([candidate for scored in shortlists for candidate in scored])
-    # A pick is sure to be scored if its ceiling reaches the logit that its rivals' final bar asks of it.
+    slopes = (
+        slope.model_copy(update={"cosine_weight": round(by * slope.cosine_weight, 1)}) for by in _STEEPER
+    )
+    return min(
+        (_raised(slope, shortlists, contests, (1 - target) / 4) for slope in slopes),
+        key=lambda ceiling: sum(replay(scored, rule, ceiling).pairs_taken for scored in shortlists),
+    )
+
+
+def _raised(
+    slope: Ceiling, shortlists: Sequence[Sequence[Scored]], contests: Sequence[Contest], loss: float
+) -> Ceiling:
+    """A pick is sure to be scored if its ceiling reaches the logit that its rivals' final bar asks of it."""
     bases = []
     for scored, contest in zip(shortlists, contests, strict=True):
         for at in contest.selected():
             signals, logits = scored[at]
             rivals = {other: logit for other, logit in contest.logits.items() if other != at}
-            needed = rule.logit_needed(signals, rule.bar(contest.shortlist, rivals))
+            needed = contest.rule.logit_needed(signals, contest.rule.bar(contest.shortlist, rivals))
             enough = [text for text, logit in enumerate(logits) if logit >= min(needed, max(logits))]
             bases.append(needed - max(slope.over(signals, text) for text in enough))
     # A new pick needs more than the k-th highest of n with a chance of k / (n + 1).
-    k = max(1, int((len(bases) + 1) * (1 - target) / 4))
+    k = max(1, int((len(bases) + 1) * loss))
     return slope.model_copy(update={"base": math.ceil(10 * sorted(bases)[-k]) / 10})
 
 

@@ -1,5 +1,6 @@
 """The rule that turns a shortlist's logits into a selection. It sees numbers only."""
 
+import heapq
 import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple, Self
@@ -12,6 +13,7 @@ from recallq.results import Fate
 Kind = Literal["facts", "skills"]
 KINDS: tuple[Kind, Kind] = ("facts", "skills")
 MISS_COST = 3  # in wrong picks, as on the Stem reranker's card
+CROWD_RANK = 6
 
 
 class Signals(NamedTuple):
@@ -31,6 +33,7 @@ class Rule(Record):
     cosine_weight: float = 0.0
     lexical_weight: float = 0.0
     window: Annotated[float, Field(ge=0)] | None = None
+    crowd_logit: float | None = None
     limit: Annotated[int, Field(ge=1)]
 
     def threshold_for(self, signals: Signals) -> float:
@@ -50,11 +53,24 @@ class Rule(Record):
     def passes(self, signals: Signals, logit: float) -> bool:
         return logit + self.head_start(signals) >= self.threshold_for(signals)
 
+    def floor(self, shortlist: Sequence[Signals], best: float) -> float:
+        """Where the window ends: a fixed way below the best, or halfway down to the crowd if that is lower.
+
+        The crowd is the sixth candidate, as it would stand with `crowd_logit`. So a few memories that stand
+        clear of the rest, such as two allergies, are selected together, and of many alike only the best.
+        """
+        if self.window is None:
+            return -math.inf
+        if self.crowd_logit is None:
+            return best - self.window
+        standings = (self.standing(signals, self.crowd_logit) for signals in shortlist)
+        return min(best - self.window, (best + heapq.nlargest(CROWD_RANK, standings)[-1]) / 2)
+
     def bar(self, shortlist: Sequence[Signals], logits: dict[int, float]) -> float:
         """The standing that the window and the limit ask of one more candidate. More logits only raise it."""
         scored = ((shortlist[at], logit) for at, logit in logits.items())
         passed = sorted((self.standing(*each) for each in scored if self.passes(*each)), reverse=True)
-        by_window = passed[0] - self.window if passed and self.window is not None else -math.inf
+        by_window = self.floor(shortlist, passed[0]) if passed else -math.inf
         return max(by_window, passed[self.limit - 1]) if len(passed) >= self.limit else by_window
 
     def logit_needed(self, signals: Signals, bar: float) -> float:
@@ -75,8 +91,7 @@ class Rule(Record):
             else:
                 fates[at] = "selected"
                 room -= 1
-                if self.window is not None:
-                    floor = max(floor, standings[at] - self.window)
+                floor = max(floor, self.floor(shortlist, standings[at]))
         return fates
 
 

@@ -49,3 +49,10 @@ def test_the_window_hangs_from_the_best_relevance_that_passed():
         rule, (signals(0.9, sensitive=True), 5), (signals(0.6), 0), (signals(0.1), 3), (signals(0.3), 0)
     )
     assert decided == {0: "below_threshold", 1: "selected", 2: "selected", 3: "outside_window"}
+
+
+@pytest.mark.parametrize(("crowd_cosine", "second"), [(0.1, "selected"), (0.75, "outside_window")])
+def test_the_window_widens_for_candidates_that_stand_clear_of_the_crowd(crowd_cosine, second):
+    rule = FactRule(cosine_weight=20, window=1, crowd_logit=0)
+    decided = fates(rule, (signals(0.9), 0), (signals(0.8), 0), *[(signals(crowd_cosine), 0)] * 6)
+    assert (decided[0], decided[1], decided[2]) == ("selected", second, "outside_window")

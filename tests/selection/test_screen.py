@@ -12,6 +12,7 @@ shared = {
     "threshold": logits,
     "cosine_weight": st.sampled_from([0, 16]),
     "window": st.sampled_from([None, 0, 2]),
+    "crowd_logit": st.none() | logits,
     "limit": st.integers(1, 4),
 }
 rules = st.builds(FactRule, **shared) | st.builds(SkillRule, threshold_without_examples=logits, **shared)

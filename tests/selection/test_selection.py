@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from recallq import Fact
 from recallq.requests import Turn
+from tests.workers.samples import CAR, DIET, filler, ids
 from worker.selection import select
 from worker.sets import index_scopes, read_set
 
@@ -56,3 +58,9 @@ def test_the_screen_skips_pairs_says_which_and_changes_no_logit(choose):
     assert screened.pairs_scored < exhaustive.pairs_scored / 2
     logits = {(one.version, one.score) for one in exhaustive.verdicts}
     assert {(one.version, one.score) for one in screened.verdicts if one not in skipped} < logits
+
+
+def test_facts_that_answer_together_are_selected_together(deployment):
+    allergies = [Fact(id=food, text=f"Alice is allergic to {food}.") for food in ("nuts", "shellfish")]
+    deployment.client.remember("alice", [*allergies, DIET, CAR, *filler(10)])
+    assert ids(deployment.client.select("alice", "What is Alice allergic to?")) == ["nuts", "shellfish"]
