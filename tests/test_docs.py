@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
 from typing import get_args
@@ -7,9 +8,11 @@ from typing import get_args
 import pytest
 
 from recallq.results import Status, WarningCode
+from tests.http.serving import TOKEN, serving
 from tests.reference import DOCS, PAGES
 from tests.rig import clean_environment
 from tests.workers.samples import DIET
+from worker.profile import load_profile
 
 ROOT = DOCS.parent
 
@@ -48,14 +51,33 @@ def test_python_examples_run(deployment, monkeypatch, page):
     assert any(deployment.client.scopes())
 
 
+def run_shell(script, folder, **settings):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    environment = clean_environment(**settings) | {"PATH": path, "NO_PROXY": "127.0.0.1"}
+    return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True, timeout=300)
+
+
+def test_the_import_guide_runs_word_for_word(deployment, tmp_path):
+    run_shell(examples(DOCS / "import.md", "sh"), tmp_path, redis_url=deployment.url)
+    assert (tmp_path / "alice.jsonl").read_text().count('"sensitive": true') == 1
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_http_guide_runs_word_for_word(deployment, tmp_path):
+    calls = examples(DOCS / "http.md", "sh").partition("recallq serve\n")[2]
+    with serving(deployment.url) as api:
+        assert '"facts":[{"id":"diet"' in run_shell(f"URL={api.url}\n{calls}", tmp_path, api_token=TOKEN)
+
+
+def test_the_profile_example_loads(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(examples(DOCS / "profiles.md", "toml"))
+    assert load_profile(path).calibration.skills.threshold == -3.5
+
+
 def test_the_switching_guide_runs_word_for_word(cluster, tmp_path):
     cluster.client.remember("alice", [DIET])
-    cluster.start("embed")
-    cluster.start("bulk")
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    environment = clean_environment(redis_url=cluster.url) | {"PATH": path}
-    script = examples(DOCS / "switching.md", "sh")
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True, timeout=300)
+    cluster.start("embed", "bulk")
+    run_shell(examples(DOCS / "switching.md", "sh"), tmp_path, redis_url=cluster.url)
     state = cluster.store.revisions.state()
     assert (state.active.name, state.previous.name) == ("lite", "lite")
     assert state.active.profile != state.previous.profile

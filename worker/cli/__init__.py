@@ -1,5 +1,6 @@
 """The `recallq` command. Its modules import the rest inside their functions, so that it starts quickly."""
 
+import io
 import os
 import sys
 
@@ -72,6 +73,8 @@ for name, help, commands in (
 def main() -> None:
     # Set before NumPy loads: its idle threads would spin on the cores that the models need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every text.
     try:
         app(prog_name="recallq")
     except RecallqError as error:
