@@ -38,7 +38,7 @@ class _Window:
     def __init__(self, store: Store, lease: Lease, document: ClaimedDocument, embedder: Embedder, room: int):
         self.document = document
         cursor = passages.Cursor.model_validate_json(document.cursor or "{}")
-        last = cursor.byte + len(document.window) >= document.length
+        last = document.first + len(document.window) >= document.length
         cuts, self._next = passages.cut_window(document.window, cursor, document.title, embedder, last=last)
         texts = [passages.embedded_text(document.title, cut, embedder) for cut in cuts]
         self._cuts = [(digest(text), cut.model_dump_json()) for text, cut in zip(texts, cuts, strict=True)]

@@ -43,7 +43,7 @@ def test_a_curve_counts_what_the_workers_rule_would_pick(rule):
 
 def test_a_fitted_rule_and_ceiling_hold_on_other_turns():
     some = list(samples(500, seed=1))
-    rule = fit_rule(some, FactRule())
+    rule = fit_rule(some, SkillRule())
     ceiling = fit_ceiling([one.scored for one in some], rule, 0.98, least_picks=100)
     others = [
         (one, replay(one.scored, rule, None), replay(one.scored, rule, ceiling)) for one in samples(500, 2)

@@ -1,6 +1,8 @@
 import pytest
 
-from recallq import Fact, NotEmbedded
+from recallq import Document, Fact, NotEmbedded
+from recallq.store.changes import Source
+from recallq.store.records import digest
 from tests.store.steps import claim, embed_all, lapse
 
 
@@ -85,3 +87,17 @@ def test_the_sweeper_replaces_a_lost_wake_up(client, server):
     client.store.upkeep.sweep()
     client.store.upkeep.sweep()
     assert server.redis.llen("recallq.embed") == 1
+
+
+def test_a_window_that_is_committed_twice_adds_its_passages_once(client):
+    store = client.store
+    client.remember("alice", [Document(text="long " * 400)])
+    for cut, next_window, times in (("one", (1024, "{}"), 2), ("two", None, 1)):
+        lease, [document] = claim(store)
+        for _ in range(times):
+            store.vectors.save_passages(
+                lease, document, {digest(cut): b"v"}, [(digest(cut), cut)], next_window
+            )
+        store.leases.release(lease)
+    [stored] = store.changes.documents(Source("0", document.epoch), [document.version]).values()
+    assert stored.cuts == [b"one", b"two"]

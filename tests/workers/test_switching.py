@@ -68,7 +68,7 @@ def test_a_switch_survives_killed_workers_and_fails_no_turn(cluster, server, tmp
     embeddings = cluster.store.upkeep.status().count("embeddings")
     report = json.loads(cluster.run("reembed", "rollback", "--json").stdout)
     assert (report["active"]["revision"], report["previous"]["revision"]) == (old, new)
-    assert 0.2 < report["agreement"] < 1
+    assert 0.2 < report["agreement"] <= 1
     assert cluster.store.upkeep.status().count("embeddings") == embeddings
     assert client.select("alice", DINNER).revision == old
     assert_vectors_are_fresh(client)

@@ -3,7 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from itertools import combinations
 
 from recallq import Fact, Skill
 from recallq.results import SelectedSkill
@@ -103,8 +102,8 @@ def test_a_sensitive_fact_needs_the_margin(deployment):
     client.remember("plain", [DIET])
     client.remember("guarded", [DIET.model_copy(update={"sensitive": True})])
     outcomes = set()
-    cues = ["Alice", "vegetarian", "dinner", "Indian", "restaurants"]
-    for message in [" ".join(words) for size in (1, 2, 3) for words in combinations(cues, size)]:
+    topics = ["curry", "tofu", "supper", "salad", "lunch", "food", "meat", "a restaurant", "Indian food"]
+    for message in [form.format(topic) for form in ("{}", "I fancy {}", "Where is {}?") for topic in topics]:
         [plain], [guarded] = (
             client.select(scope, message, explain=True, exhaustive=True).explain
             for scope in ("plain", "guarded")

@@ -24,13 +24,13 @@ function operations.claim_memories(args)
     bytes = bytes + #record + length
     if #claimed > 0 and (suspect or bytes > args.bytes) then break end
     hold(queue, args.token, epoch, version)
-    local window, cursor = false, false
+    local window, cursor, first = false, false, 0
     if length > 0 then
       local progress = call('HMGET', passages_key(generation_of(queue), epoch, version), 'byte', 'cursor')
-      local first = tonumber(progress[1] or 0)
+      first = tonumber(progress[1] or 0)
       window, cursor = call('GETRANGE', scope_key(epoch, 'text', version), first, first + args.window - 1), progress[2]
     end
-    table.insert(claimed, { epoch, version, record, window, cursor, length })
+    table.insert(claimed, { epoch, version, record, window, first, cursor, length })
     if suspect then break end
   end
   return claimed
@@ -74,6 +74,8 @@ function operations.save_passages(args)
   local queue, epoch, version = args.queue, args.epoch, args.version
   if not holds(queue, args.token, epoch, version) then return end
   local passages = passages_key(generation_of(queue), epoch, version)
+  -- A commit whose reply was lost comes again under the same lease, and must not add its cuts twice.
+  if tonumber(call('HGET', passages, 'byte') or 0) ~= args.first then return end
   for _, digest in ipairs(args.digests) do call('HSET', passages, digest, next_raw_value()) end
   call('HDEL', key(queue, 'notes', epoch), version)
   if not args.cuts then return end

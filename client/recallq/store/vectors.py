@@ -18,12 +18,13 @@ class ClaimedMemory(NamedTuple):
 
 
 class ClaimedDocument(NamedTuple):
-    """A document's next window of UTF-8. `cursor` is None at its start."""
+    """A document's next window of UTF-8, from byte `first`. `cursor` is None at its start."""
 
     epoch: str
     version: str
     title: str
     window: bytes
+    first: int
     cursor: bytes | None
     length: int
 
@@ -48,7 +49,7 @@ class Vectors:
     def claim(self, lease: Lease, size: int, window: int) -> list[ClaimedMemory | ClaimedDocument]:
         """Claim about `size` bytes of memories. Bulk work waits while Redis is full."""
         claimed: list[ClaimedMemory | ClaimedDocument] = []
-        for epoch, version, record, text, cursor, length in self._script(
+        for epoch, version, record, text, first, cursor, length in self._script(
             "claim_memories", needs_room=lease.queue == "bulk", **lease.fence, bytes=size, window=window
         ):
             item = epoch.decode(), version.decode()
@@ -57,7 +58,7 @@ class Vectors:
                 claimed.append(ClaimedMemory(*item, records.decode_short(record), len(record)))
             else:
                 title = records.fields_of(record).get("title", "")
-                claimed.append(ClaimedDocument(*item, title, text, cursor, length))
+                claimed.append(ClaimedDocument(*item, title, text, first, cursor, length))
         return claimed
 
     def save(self, lease: Lease, embedded: Sequence[tuple[ClaimedMemory, bytes]]) -> None:
@@ -87,6 +88,7 @@ class Vectors:
             "save_passages",
             vectors.values(),
             **_about(lease, document),
+            first=document.first,
             digests=list(vectors),
             cuts=None if cuts is None else [digest + cut for digest, cut in cuts],
             byte=byte,
