@@ -27,6 +27,7 @@ from tokenizers import Tokenizer
 LITE = tomllib.loads((Path(__file__).parents[1] / "worker/profiles/lite.toml").read_text())
 CORES, CACHE = int(sys.argv[1]), Path(sys.argv[2])
 BATCH = 32  # The default of sentence-transformers.
+PAIRS_A_BATCH = 8  # Faster than a whole shortlist at once, which is padded more.
 INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 
 
@@ -57,9 +58,11 @@ def rerankers():
         return score
 
     peers = {
-        "sentence-transformers": lambda pairs: model.predict(pairs, activation_fn=torch.nn.Identity()),
-        "batched ONNX fp32": in_batches(fp32, BATCH),
-        "batched ONNX int8": in_batches(int8, BATCH),
+        "sentence-transformers": lambda pairs: model.predict(
+            pairs, batch_size=PAIRS_A_BATCH, activation_fn=torch.nn.Identity()
+        ),
+        "batched ONNX fp32": in_batches(fp32, PAIRS_A_BATCH),
+        "batched ONNX int8": in_batches(int8, PAIRS_A_BATCH),
         "sequential ONNX int8": in_batches(int8, 1),
     }
     sample = [("Who keeps bees?", "Mirka keeps two beehives behind the workshop."), ("Hi", "It rains.")]

@@ -1,8 +1,9 @@
 """Tasks for a backend that has only Celery. They take the client's arguments, as keywords."""
 
 import inspect
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -17,26 +18,25 @@ from worker.node import Node
 
 log = structlog.get_logger()
 
-_RETRIES = 60
-_RETRY_SECONDS = 10
+_PATIENCE_SECONDS = 600
 
 
 @app.task(name="recallq.remember", bind=True, shared=False)
-def remember(task: Task, *args: Any, **kwargs: Any) -> None:
-    with _reporting_errors(task, retry=True):
-        _reply(task, len(_call("remember", args, kwargs)))
+def remember(task: Task, /, *args: Any, **kwargs: Any) -> None:
+    with _reporting_errors(task):
+        _reply(task, len(_write("remember", args, kwargs)))
 
 
 @app.task(name="recallq.forget", bind=True, shared=False)
-def forget(task: Task, *args: Any, **kwargs: Any) -> None:
-    with _reporting_errors(task, retry=True):
-        _reply(task, _call("forget", args, kwargs))
+def forget(task: Task, /, *args: Any, **kwargs: Any) -> None:
+    with _reporting_errors(task):
+        _reply(task, _write("forget", args, kwargs))
 
 
 @app.task(name="recallq.select", bind=True, shared=False)
-def select(task: Task, scope: str = "", *args: Any, **kwargs: Any) -> None:
+def select(task: Task, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
     node, client = Node.current, _client()
-    with _reporting_errors(task, retry=False):
+    with _reporting_errors(task):
         turn_id = _call("submit_turn", (scope, *args), kwargs)
         # This may be the only rerank worker, so it scores turns while it waits for its own.
         pause = 0.0
@@ -59,17 +59,25 @@ def _call(method: str, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def _write(method: str, args: Any, kwargs: Any) -> Any:
+    """Wait out a Redis that is down or full. It could not take the task back, and order would be lost."""
+    until = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < until:
+        with suppress(Unavailable):
+            return _call(method, args, kwargs)
+        time.sleep(0.5)
+    return _call(method, args, kwargs)
+
+
 def _reply(task: Task, result: int | RecallqError) -> None:
     if not task.request.ignore_result:
         Node.current.store.replies.send(task.request.id, result)
 
 
 @contextmanager
-def _reporting_errors(task: Task, *, retry: bool) -> Iterator[None]:
+def _reporting_errors(task: Task) -> Iterator[None]:
     try:
         yield
     except RecallqError as error:
         log.warning("call_failed", task=task.name, task_id=task.request.id, error=error)
-        if retry and isinstance(error, Unavailable) and task.request.retries < _RETRIES:
-            raise task.retry(countdown=_RETRY_SECONDS, max_retries=_RETRIES) from None
         _reply(task, error)

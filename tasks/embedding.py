@@ -27,6 +27,5 @@ def embed_next_slices(node: Node) -> bool:
         with node.holder.holding(Lease(node.queue, generation)) as lease:
             worked |= embed_slice(store, lease, embedders[slot.profile], node.paces[slot.revision])
     if worked and state.building:
-        # Under steady writes, just after a commit may be the only moment when nothing is unembedded.
         store.revisions.activate_if_ready()
     return worked

@@ -78,6 +78,7 @@ def fates(outcome):
         ("what precedes a migration?", "runbook"),
         ("ERR_CONN-42", "errors"),
         ("烤鸭", "food"),
+        ("When should we take our dog out?", "pets"),
         ("kosice", "trip"),
         ("dog exercise", "pets"),
         ('"proxy" AND (', "errors"),
@@ -194,3 +195,8 @@ def test_a_deadline_during_reranking_leaves_the_rest_in_fused_order(search, rera
     outcome = search("ERR_CONN-42", rule=EVERYTHING)
     assert (outcome.status, codes(outcome), outcome.pairs_scored) == ("partial", ["deadline"], in_time)
     assert ids(outcome) == ids(search("ERR_CONN-42", rule=EVERYTHING, rerank=False))
+
+
+def test_a_budget_that_fits_no_passage_is_told_from_finding_nothing(search):
+    outcome = search("what precedes a migration?", max_tokens=2)
+    assert (outcome.verdicts, codes(outcome)) == ([], ["over_budget"])

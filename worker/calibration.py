@@ -8,7 +8,7 @@ from recallq.errors import InvalidInput, ModelError
 from recallq.fields import Record
 from worker.evaluation import Judged, figures, kept
 from worker.fitting import Sample, fit_ceiling, fit_follow_up, fit_rule, picks_needed
-from worker.focus import FollowUp
+from worker.focus import Cue, FollowUp
 from worker.loaded import Loaded
 from worker.profile import Calibration, Profile, misfit
 from worker.rules import KINDS, FactRule, Kind, Rule, SkillRule
@@ -176,7 +176,7 @@ def _follow_up(scopes: Sequence[IndexedScope], loaded: Loaded, notes: list[str])
     measured = []
     for scope in scopes:
         for turn in scope.turns:
-            if (earlier := focus.recent(turn.history)) and focus.settles(turn.message) is None:
+            if (earlier := focus.recent(turn.history)) and focus.cue(turn.message) is Cue.WEAK:
                 gauge = gauge_for(turn, scope.index, loaded.embedder, None)
                 thread = earlier[-1][: profile.queries.history_characters]
                 measured.append((*gauge.follow_up(thread, turn.message), turn.group == "follow-up"))

@@ -20,13 +20,13 @@ _COSINE_WEIGHTS = (0.0, 10.0, 20.0, 30.0, 45.0, 60.0)
 _LEXICAL_WEIGHTS = (0.0, 1.0, 2.0)
 _DISCOUNTS = (0.0, 1.0, 2.0, 3.0, 4.0, -2.0)  # off the threshold of a skill without examples
 _WINDOWS = (
-    *product((None, 6.0, 3.0), [None]),
+    *product((None, 6.0, 3.0, 2.0, 1.0), [None]),
     *product((3.0, 1.0, 0.5), (6.0, 3.0, 0.0)),
 )  # and crowd logits
 _STEP = 0.25  # between thresholds
 _BLUR = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25  # over thresholds, so that one lucky step cannot win
 
-# Labels name only some of the memories that would help, which flatters a narrow window, and sets hold fewer
+# Labels name only some of the facts that would help, which flatters a narrow window, and sets hold fewer
 # turns that need nothing than traffic does, which flatters a low threshold. A near tie goes the other way.
 _RULE_TOLERANCE = 1.03
 _THRESHOLD_TOLERANCE = 1.01
@@ -83,9 +83,9 @@ class Table:
             best = standing.max(1, keepdims=True)
             floor = best - rule.window
             if rule.crowd_logit is not None:
-                ranked = -np.sort(self.logit - standing, axis=1)[:, :CROWD_RANK]  # NaN sorts last
-                crowd = np.fmin.reduce(ranked, axis=1, keepdims=True) + rule.crowd_logit
-                floor = np.fmin(floor, (best + crowd) / 2)
+                head_starts = np.pad(np.nan_to_num(standing - self.logit), ((0, 0), (0, CROWD_RANK)))
+                crowd = np.sort(head_starts)[:, [-CROWD_RANK]] + rule.crowd_logit
+                floor = np.minimum(floor, (best + crowd) / 2)
             eligible &= standing >= floor
         values, right = standing[eligible], self.right[eligible] == 1
         thresholds = _STEP * np.arange(values.min() // _STEP - 2, values.max() // _STEP + 4)
@@ -103,7 +103,8 @@ def fit_rule(samples: Sequence[Sample], start: R) -> R:
         rule = weighted.model_copy(update={"window": window, "crowd_logit": crowd_logit})
         curve = table.curve(rule)
         cost, at = curve.best()
-        fits.append((cost, curve.misses[at], rule.moved_to(float(curve.thresholds[at]))))
+        misses = curve.misses[at] if isinstance(rule, FactRule) else 0
+        fits.append((cost, misses, rule.moved_to(float(curve.thresholds[at]))))
     affordable = _RULE_TOLERANCE * min(cost for cost, *_ in fits)
     *_, rule = min(
         (fit for fit in fits if fit[0] <= affordable),
@@ -138,7 +139,7 @@ def picks_needed(target: float) -> int:
 def fit_ceiling(
     shortlists: Sequence[Sequence[Scored]], rule: Rule, target: float, least_picks: int
 ) -> Ceiling | None:
-    """A ceiling expected to lose a quarter of what the target allows, or None if picks are too few."""
+    """A ceiling expected to lose at most half of what the target allows, or None if picks are too few."""
     contests = [replay(scored, rule, None) for scored in shortlists]
     if sum(len(contest.selected()) for contest in contests) < least_picks:
         return None
@@ -147,7 +148,7 @@ def fit_ceiling(
         slope.model_copy(update={"cosine_weight": round(by * slope.cosine_weight, 1)}) for by in _STEEPER
     )
     return min(
-        (_raised(slope, shortlists, contests, (1 - target) / 4) for slope in slopes),
+        (_raised(slope, shortlists, contests, (1 - target) / 2) for slope in slopes),
         key=lambda ceiling: sum(replay(scored, rule, ceiling).pairs_taken for scored in shortlists),
     )
 

@@ -5,6 +5,7 @@ Small models weigh all their input alike, so whatever is beside the point has to
 
 import re
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from itertools import islice
 from typing import Annotated, NamedTuple
 
@@ -16,15 +17,24 @@ from worker.models.embedder import Vectors
 _LOOKBACK = 3  # earlier messages: a topic, and two follow-ups to it
 _WORD = re.compile(r"\w+")
 _QUESTION = re.compile(r"\?(?!\S)|？")
-_BREAKS = (re.compile(r"\n"), re.compile(r"(?<=[.!?])\s|(?<=[。！？])"))
+_BREAKS = (re.compile(r"\n"), re.compile(r"\n|(?<=[.!?])\s|(?<=[。！？])"))  # of lines, of sentences
 _END_CHARACTERS = 400
+_LEAST_CHARACTERS = 8
+
+
+class Cue(Enum):
+    """How strongly a message's words alone suggest a follow-up."""
+
+    NONE = auto()
+    WEAK = auto()
+    STRONG = auto()
 
 
 class Focus(Record):
-    """The profile's `[queries.focus]` table. A follow-up has fewer than `below_words` words."""
+    """The profile's `[queries.focus]` table."""
 
-    below_words: Annotated[int, Field(ge=1)] = 8
-    openers: tuple[str, ...] = ()  # first words that make it one
+    below_words: Annotated[int, Field(ge=1)] = 8  # of a follow-up; twice as many after an opener
+    openers: tuple[str, ...] = ()
     small_talk: tuple[str, ...] = ()  # a message of these words alone selects nothing
 
     def recent(self, history: Sequence[str]) -> list[str]:
@@ -32,12 +42,12 @@ class Focus(Record):
         topical = (message for message in reversed(history) if not self.is_small_talk(message))
         return list(islice(topical, _LOOKBACK))[::-1]
 
-    def settles(self, message: str) -> bool | None:
-        """Whether the message is a follow-up, if its words alone say."""
+    def cue(self, message: str) -> Cue:
         words = _words(message)
-        if len(words) >= self.below_words or self.is_small_talk(message):
-            return False
-        return True if any(words[: len(opener)] == opener for opener in map(_words, self.openers)) else None
+        opens = any(words[: len(opener)] == opener for opener in map(_words, self.openers))
+        if len(words) >= self.below_words * (2 if opens else 1) or self.is_small_talk(message):
+            return Cue.NONE
+        return Cue.STRONG if opens and len(words) < self.below_words else Cue.WEAK
 
     def is_small_talk(self, message: str) -> bool:
         known = _words(" ".join(self.small_talk))
@@ -50,8 +60,10 @@ class FollowUp(Record):
     similarity: float
     closeness: float
 
-    def holds(self, similarity: float, closeness: float) -> bool:
-        return similarity >= self.similarity and closeness < self.closeness
+    def holds(self, cue: Cue, similarity: float, closeness: float) -> bool:
+        """After a strong cue, either sign is enough."""
+        signs = similarity >= self.similarity, closeness < self.closeness
+        return any(signs) if cue is Cue.STRONG else all(signs)
 
 
 class Gauge(NamedTuple):
@@ -61,7 +73,7 @@ class Gauge(NamedTuple):
     closeness: Callable[[Vectors], float]
 
     def follow_up(self, thread: str, message: str) -> tuple[float, float]:
-        """The arguments of `FollowUp.holds`."""
+        """The similarity and the closeness that `FollowUp` judges."""
         before, after, alone = self.embed([thread, f"{thread}\n{message}", message])
         return float(before @ after), self.closeness(alone)
 
@@ -69,13 +81,13 @@ class Gauge(NamedTuple):
 def thread_length(messages: Sequence[str], focus: Focus, rule: FollowUp | None, gauge: Gauge) -> int:
     """How many of the messages before the last one it carries on from."""
     *earlier, message = messages
-    settled = focus.settles(message)
-    if not earlier or settled is False or (settled is None and rule is None):
+    cue = focus.cue(message)
+    if not earlier or cue is Cue.NONE:
         return 0
     length = 1 + thread_length(earlier, focus, rule, gauge)
-    if settled or (rule and rule.holds(*gauge.follow_up("\n".join(earlier[-length:]), message))):
-        return length
-    return 0
+    if rule is None:
+        return length if cue is Cue.STRONG else 0
+    return length if rule.holds(cue, *gauge.follow_up("\n".join(earlier[-length:]), message)) else 0
 
 
 def request_in(message: str, head_and_tail: str, gauge: Gauge) -> str:
@@ -91,13 +103,19 @@ def request_in(message: str, head_and_tail: str, gauge: Gauge) -> str:
 
 
 def _ends(message: str) -> list[str]:
-    """The last and the first line and sentence, or a few lengths of text where nothing marks one off."""
+    """Each end's questions, and its outermost line and sentence unless that is as short as a signature."""
     head, tail = message[:_END_CHARACTERS], message[-_END_CHARACTERS:]
     last = [pieces[-1] for mark in _BREAKS if len(pieces := _split(mark, tail)) > 1]
     first = [pieces[0] for mark in _BREAKS if len(pieces := _split(mark, head)) > 1]
-    last += [line for line in _split(_BREAKS[0], tail)[1:][-2:] if _QUESTION.search(line)]
-    ends = (last or [" ".join(tail.split()[-words:]) for words in (5, 10, 20)]) + first
-    return list(dict.fromkeys(ends))
+    unmarked = [" ".join(tail.split()[-words:]) for words in (5, 10, 20)]
+    ends = []
+    for whole, outermost in (
+        (_split(_BREAKS[1], tail)[1:], last or unmarked),
+        (_split(_BREAKS[1], head)[:-1], first),
+    ):
+        questions = [piece for piece in whole if _QUESTION.search(piece)]
+        ends += [" ".join(questions), *(end for end in outermost if end not in questions)]
+    return list(dict.fromkeys(end for end in ends if len(end) >= _LEAST_CHARACTERS or _QUESTION.search(end)))
 
 
 def _split(mark: re.Pattern[str], text: str) -> list[str]:

@@ -42,6 +42,12 @@ class Follower(ABC):
 
     def catch_up(self, deadline: float) -> None:
         """Raises OutOfTime at the deadline. What was loaded stays, so the next call goes on from there."""
+        # A memory that is edited during the load has gone from one version to another.
+        if self._follow(deadline):
+            self._follow(deadline)
+
+    def _follow(self, deadline: float) -> bool:
+        """Returns whether anything had changed."""
         cursor, changed = self.changes.since(self.source, self.log, self._cursor)
         if changed is None:
             changed = self.indexed.symmetric_difference(self.changes.versions(self.source, self.log))
@@ -50,6 +56,7 @@ class Follower(ABC):
             if time.monotonic() >= deadline:
                 raise OutOfTime
             del self._to_load[-self._load(self._to_load[: -_PAGE - 1 : -1]) :]
+        return bool(changed)
 
     def _drop(self, version: int) -> None:
         self.index.drop(version)

@@ -159,12 +159,12 @@ class Index(Generic[T]):
         cosines = [np.vecdot(segment.vectors, query) for segment in self._segments]
         return self._rank(cosines, -np.inf, frozenset(tags))
 
-    def by_bm25(self, text: str, tags: Sequence[str] = ()) -> Iterator[Hit[T]]:
+    def by_bm25(self, text: str, tags: Sequence[str] = (), *, relative: bool = False) -> Iterator[Hit[T]]:
         """`matching` without a limit, ranked as it is read. Read it before the next write."""
         self._settle()
         vocabulary = Vocabulary()
         parts = [(segment.read(self._text_of, vocabulary), segment.live) for segment in self._segments]
-        return self._rank(bm25(text, parts), 0, frozenset(tags))
+        return self._rank(bm25(text, parts, relative=relative), 0, frozenset(tags))
 
     def _rank(self, by_segment: Sequence[Scores], floor: float, tags: frozenset[str]) -> Iterator[Hit[T]]:
         if not self._segments:

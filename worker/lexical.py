@@ -8,6 +8,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,11 @@ _STEMS = (
     .filter(Filter.stopword("english"))
     .filter(Filter.stemmer("english"))
     .build()
+)
+# Rare in statements and common in questions, so BM25 would take them for the query's best terms.
+_ASKING = re.compile(
+    "how|what|when|where|which|who|why|do|does|did|am|were|has|have|had|can|could|should|would"
+    "|i|me|my|we|us|our|you|your"
 )
 
 
@@ -99,8 +105,16 @@ def _edges(ordered: Numbers) -> NDArray[np.int32]:
     return np.flatnonzero(is_edge).astype(np.int32)
 
 
-def bm25(query: str, parts: Sequence[tuple[Postings, Mask]]) -> list[Scores]:
-    """Score each part's rows. Only the live rows, which its mask names, count towards the statistics."""
+def _is_asking(word: str) -> bool:
+    return bool(_ASKING.fullmatch(word.strip("?!.,").lower())) and (word == "I" or not word.isupper())
+
+
+def bm25(query: str, parts: Sequence[tuple[Postings, Mask]], *, relative: bool = False) -> list[Scores]:
+    """Score each part's rows. Only the live rows, which its mask names, count towards the statistics.
+
+    A `relative` score is 1 for a row of average length that holds each of the query's terms once.
+    """
+    query = " ".join(filterfalse(_is_asking, query.split()))
     # The query's own order fixes the order of the sums; the order of hashes differs between processes.
     hashes = np.frombuffer(Vocabulary().pack(query), np.int64)
     terms = hashes[np.sort(np.unique(hashes, return_index=True)[1])]
@@ -112,6 +126,8 @@ def bm25(query: str, parts: Sequence[tuple[Postings, Mask]]) -> list[Scores]:
         size += int(np.count_nonzero(live))
         length += int(postings.lengths[live].sum())
     rarity = np.log1p((size - holders + 0.5) / (holders + 0.5))
+    if relative:
+        rarity /= rarity.sum()
 
     scores = []
     for postings, _ in parts:

@@ -79,7 +79,7 @@ class Node:
             self._report()
 
     def _keep_up(self) -> None:
-        self.holder.renew()
+        self.holder.renew(self._lanes.advanced_at)
         self._report()
         until = time.monotonic() + _TICK_SECONDS
         while self.store.upkeep.sweep() and time.monotonic() < until:
@@ -87,7 +87,9 @@ class Node:
 
     def _report(self) -> None:
         loaded = dict.fromkeys(self.residents.embedders if self._loaded.is_set() else (), True)
-        report = Report(queue=self.queue, loaded=loaded, lanes=self._lanes.count, error=self.residents.error)
+        report = Report(
+            queue=self.queue, loaded=loaded, lanes=self._lanes.count, errors=self.residents.errors
+        )
         self.store.upkeep.report(self._name, report)
 
 

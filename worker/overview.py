@@ -75,7 +75,9 @@ def overview_of(status: Status) -> Overview:
         Worker(
             name=name,
             ready=state.active.profile in report.loaded,
-            **report.model_dump(include={"queue", "lanes", "error"}),
+            queue=report.queue,
+            lanes=report.lanes,
+            error=" ".join(report.errors.values()),
         )
         for name, report in sorted(status.workers.items())
     ]

@@ -85,7 +85,7 @@ def cut_window(
     stop = len(text) if last else outline.seam(len(text) // 2, len(text) * 7 // 8)
     cuts = []
     for start, body, end in outline.sections(stop):
-        headings = tuple(name for _, name in outline.path_at(body))
+        headings = tuple(name for _, name in outline.path_at(body)) if outline.has_sections else ()
         room = _room(embedder) - embedder.tokens.count(_preamble(title, headings, embedder))
         for low, high in _Cutter(outline, embedder, room).spans(start, body, end):
             offset = cursor.character
@@ -130,10 +130,11 @@ class _Outline:
         self._bodies: dict[int, int] = {}  # by section, where the text under its headings starts
         self._blocks: list[int] = []  # all the others
         self._parse()
+        self.has_sections = len(self._sections) <= _MOST_SECTIONS
 
     def sections(self, stop: int) -> Iterator[tuple[int, int, int]]:
         """The start of each section before `stop`, the start of its body, and its end."""
-        starts = self._sections if len(self._sections) <= _MOST_SECTIONS else []
+        starts = self._sections if self.has_sections else []
         for start, end in pairwise(sorted({0, stop, *(start for start in starts if start < stop)})):
             body = self._bodies.get(start, start)
             yield start, body if body < end else start, end
@@ -165,8 +166,9 @@ class _Outline:
 
     def _parse(self) -> None:
         # Line 0 is ours, to reopen a fence. Front matter is skipped, or it would parse as a heading.
-        matter = None if self._cursor.byte else _FRONT_MATTER.match(self.text)
-        first = matter.end() if matter else int(self.text.startswith("\ufeff"))
+        first = int(self.text.startswith("\ufeff"))
+        if not self._cursor.byte and (matter := _FRONT_MATTER.match(self.text, first)):
+            first = matter.end()
         tokens = _MARKDOWN.parse(f"{self._cursor.fence}\n{self.text[first:]}")
         lines = [-1, 0, *(match.end() for match in _LINE_END.finditer(self.text, first)), len(self.text)]
         under_heading = False

@@ -125,13 +125,13 @@ def progress(store: Store) -> Progress:
     left = 0 if building.generation == state.active.generation else memories - embedded
     parked = status.parked[building.generation] if left else 0
     unloaded = {
-        name: report for name, report in status.workers.items() if building.profile not in report.loaded
+        name: report.errors.get(building.profile, "")
+        for name, report in status.workers.items()
+        if building.profile not in report.loaded
     }
-    failing = any(report.error for report in unloaded.values())
+    failing = any(unloaded.values())
 
-    waiting_for = [
-        f"{name} to load the models. {report.error}".strip(". ") for name, report in unloaded.items()
-    ]
+    waiting_for = [f"{name} to load the models. {error}".strip(". ") for name, error in unloaded.items()]
     if left:
         has_bulk = any(report.queue == "bulk" for report in status.workers.values())
         waiting_for.append(

@@ -27,14 +27,14 @@ _RETRY_SECONDS = 30
 
 
 class Residents:
-    """Both dicts are keyed by profile id. They are replaced, never changed, so a task can keep a snapshot."""
+    """The dicts are keyed by profile id. They are replaced, never changed, so a task can keep a snapshot."""
 
     def __init__(self, store: Store, queue: Queue, lanes: Lanes) -> None:
         self._store, self._queue, self._lanes = store, queue, lanes
         self.embedders: dict[str, Embedder] = {}
         self.serving: dict[str, Loaded] = {}
-        self.error = ""
-        self._retry_at = 0.0
+        self.errors: dict[str, str] = {}
+        self._retry_at: dict[str, float] = {}
         # Profiles that share a model share one copy, which goes with the last of them.
         self._shared_embedders = WeakValueDictionary[str, Embedder]()
         self._shared_rerankers = WeakValueDictionary[str, Reranker]()
@@ -44,23 +44,29 @@ class Residents:
         return self._queue in ("rerank", "search")
 
     def follow(self, state: State) -> None:
-        """Only the active profile must load. Another that fails holds up its switch, and is tried again."""
+        """Load the next profile that is missing, so that the active one serves before another is fetched.
+
+        Only the active one must load. Another that fails holds up its own switch, and is tried again.
+        """
         wanted = [slot for slot in state.live if not (self._serves and slot is state.previous)]
         ids = {slot.profile for slot in wanted}
         self.embedders = {name: model for name, model in self.embedders.items() if name in ids}
         self.serving = {name: models for name, models in self.serving.items() if name in ids}
+        missing = ids - self.embedders.keys()
+        self.errors = {name: error for name, error in self.errors.items() if name in missing}
         for slot in wanted:
-            required = slot is state.active
-            if slot.profile not in self.embedders and (required or time.monotonic() >= self._retry_at):
+            resting = slot.profile in self.errors and time.monotonic() < self._retry_at[slot.profile]
+            if slot.profile in missing and not resting:
                 try:
                     self.load(slot.profile, profile_in(self._store, slot))
+                    return
                 except ModelError as error:
-                    if required:
+                    if slot is state.active:
                         raise
                     log.error("profile_not_loaded", profile=slot.name, error=error)
-                    self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-        if ids <= self.embedders.keys():
-            self.error, self._retry_at = "", 0
+                    remedy = " Or run `recallq reembed drop-previous`." * (slot is state.previous)
+                    self.errors = self.errors | {slot.profile: f"{error}{remedy}"}
+                    self._retry_at[slot.profile] = time.monotonic() + _RETRY_SECONDS
 
     def load(self, profile_id: str, profile: Profile) -> None:
         embedder = _shared(

@@ -26,6 +26,9 @@ class Signals(NamedTuple):
     has_examples: bool = False
 
 
+_UNRELATED = [Signals(0.0, 0.0, (), has_examples=True)] * CROWD_RANK  # the crowd of a short shortlist
+
+
 class Rule(Record):
     """A candidate's relevance is its best logit plus its weighted cosine and BM25 score."""
 
@@ -63,7 +66,7 @@ class Rule(Record):
             return -math.inf
         if self.crowd_logit is None:
             return best - self.window
-        standings = (self.standing(signals, self.crowd_logit) for signals in shortlist)
+        standings = (self.standing(signals, self.crowd_logit) for signals in [*shortlist, *_UNRELATED])
         return min(best - self.window, (best + heapq.nlargest(CROWD_RANK, standings)[-1]) / 2)
 
     def bar(self, shortlist: Sequence[Signals], logits: dict[int, float]) -> float:
@@ -101,6 +104,11 @@ class FactRule(Rule):
 
     def threshold_for(self, signals: Signals) -> float:
         return self.threshold + self.sensitive_margin if signals.sensitive else self.threshold
+
+    def standing(self, signals: Signals, logit: float) -> float:
+        """A window decides more often than the threshold does, so the margin has to count there too."""
+        margin = self.sensitive_margin if signals.sensitive and self.window is not None else 0
+        return super().standing(signals, logit) - margin
 
 
 class SkillRule(Rule):

@@ -26,6 +26,7 @@ _QUERY_TOKENS = 256  # The most that the reranker reads; it reads them again for
 _LATE = Remark(code="deadline", message="The deadline came before every passage was scored.")
 _NO_VECTOR = Remark(code="invalid_vector", message="The query got no usable vector, so BM25 searched alone.")
 _SHORTENED = Remark(code="message_shortened", message="The models read only the query's head and tail.")
+_NO_ROOM = Remark(code="over_budget", message="The best passage alone is longer than max_tokens.")
 _REJECTIONS = {
     "too_long": Remark(
         code="pair_too_long", message="A passage and the query are too long for the reranker."
@@ -94,7 +95,8 @@ class PassageIndex:
                     break
             return list(kept.values())
 
-        return unique(self._index.by_cosine(vector, tags)), unique(self._index.by_bm25(query, tags))
+        dense = unique(self._index.by_cosine(vector, tags))
+        return dense, unique(self._index.by_bm25(query, tags, relative=True))
 
 
 @dataclass
@@ -139,6 +141,7 @@ def find(
     reranked = time.perf_counter()
     candidates.sort(key=lambda candidate: (candidate.fate is not None, -candidate.relevance))
     threshold = _select(candidates, search, embedder, rule)
+    warnings += [_NO_ROOM] if candidates and candidates[0].fate == "over_limit" else []
     return Outcome(
         status="partial" if _LATE in warnings or _NO_VECTOR in warnings else "complete",
         verdicts=[_verdict(c, threshold) for c in candidates if search.explain or c.fate == "selected"],
@@ -159,12 +162,11 @@ def _shortlist(dense: Ranking, lexical: Ranking, rule: SearchRule) -> list[_Cand
     )
     # A passage that a full ranking left out scored no more than that ranking's last.
     least_cosine, least_bm25 = (r[-1].score if len(r) == _RANKING_DEPTH else 0 for r in (dense, lexical))
-    best_bm25 = lexical[0].score if lexical else 1
     candidates = []
     for hit in fuse(dense, lexical)[: limits.PASSAGES]:
         dense_rank, cosine = by_cosine.get(hit.item, (None, least_cosine))
         lexical_rank, bm25 = by_bm25.get(hit.item, (None, least_bm25))
-        relevance = cosine + rule.bm25_weight * bm25 / best_bm25
+        relevance = cosine + rule.bm25_weight * bm25
         candidates.append(
             _Candidate(hit, dense_rank, lexical_rank, cosine if dense_rank else None, relevance)
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from recallq.outcomes import Outcome, Remark
 from recallq.requests import Turn
-from worker.focus import Gauge, request_in, thread_length
+from worker.focus import Cue, Gauge, request_in, thread_length
 from worker.loaded import Loaded
 from worker.models.embedder import Embedder, Vectors
 from worker.models.session import OutOfTime
@@ -23,6 +23,7 @@ _NO_VECTOR = Remark(code="invalid_vector", message="The embedder gave no usable 
 _FOCUSED = Remark(
     code="message_shortened", message="Of a long message, only the request at one end was read."
 )
+_HISTORY_FOCUSED = Remark(code="history_shortened", message="Of a long earlier message, one end was read.")
 
 
 class NoVector(Exception):
@@ -130,10 +131,14 @@ def _focused(turn: Turn, loaded: Loaded, gauge: Gauge) -> tuple[Turn, list[Remar
         if request == shortened:
             return turn.model_copy(update={"history": ()}), []
         return turn.model_copy(update={"message": request, "history": ()}), [_FOCUSED]
-    earlier = focus.recent(turn.history)
-    clipped = [message[: formats.history_characters] for message in earlier]
-    length = thread_length([*clipped, turn.message], focus, loaded.profile.calibration.follow_up, gauge)
-    return turn.model_copy(update={"history": tuple(earlier[len(earlier) - length :])}), []
+    most = formats.history_characters
+    whole = [] if focus.cue(turn.message) is Cue.NONE else focus.recent(turn.history)
+    earlier = [text if len(text) <= most else request_in(text, text[:most], gauge) for text in whole]
+    first = len(earlier) - thread_length(
+        [*earlier, turn.message], focus, loaded.profile.calibration.follow_up, gauge
+    )
+    warnings = [] if earlier[first:] == whole[first:] else [_HISTORY_FOCUSED]
+    return turn.model_copy(update={"history": tuple(earlier[first:])}), warnings
 
 
 def _shortened(shortlist: Sequence[Shortlisted], embedder: Embedder) -> Iterator[Remark]:

@@ -15,6 +15,7 @@ from recallq.requests import Search, Turn
 from recallq.results import SearchResult, Selection
 from recallq.settings import Settings
 from recallq.store import Store
+from recallq.store.memories import Written
 from recallq.store.turns import job_id
 from recallq.store.wakeups import Queue
 
@@ -47,7 +48,7 @@ class Client:
 
     def remember(self, scope: str, memories: Memories, *, bulk: bool = False) -> list[str]:
         """Store all the memories or none, replacing those with the same ids, and return the ids."""
-        return _remember(self.store, scope, memories, "bulk" if bulk else "embed", {})
+        return _remember(self.store, scope, memories, "bulk" if bulk else "embed")[0]
 
     def importer(self) -> "Importer":
         return Importer(self.store)
@@ -144,19 +145,24 @@ class Importer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._epochs: dict[str, str] = {}
+        self.replaced = 0  # memories that had other text under the same id
 
     def remember(self, scope: str, memories: Memories) -> list[str]:
-        return _remember(self._store, scope, memories, "bulk", self._epochs)
+        ids, written = _remember(self._store, scope, memories, "bulk", self._epochs.get(scope))
+        if written:
+            self._epochs[scope] = written.epoch
+            self.replaced += written.replaced
+        return ids
 
 
 def _remember(
-    store: Store, scope: str, memories: Memories, queue: Queue, epochs: dict[str, str]
-) -> list[str]:
-    checked = Arguments(scope=scope, memories=batch("memories", memories)).memories
-    if checked:
-        epochs[scope] = store.memories.remember(scope, checked, queue, epochs.get(scope))
-        store.wakeups.send(queue)
-    return [memory.id for memory in checked]
+    store: Store, scope: str, memories: Memories, queue: Queue, epoch: str | None = None
+) -> tuple[list[str], Written | None]:
+    if not (checked := Arguments(scope=scope, memories=batch("memories", memories)).memories):
+        return [], None
+    written = store.memories.remember(scope, checked, queue, epoch)
+    store.wakeups.send(queue)
+    return [memory.id for memory in checked], written
 
 
 def submit_search(store: Store, scope: str, query: str, options: SearchOptions) -> str:

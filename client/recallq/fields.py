@@ -11,8 +11,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     JsonValue,
     ValidationError,
+    model_validator,
 )
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -20,6 +22,8 @@ from recallq import limits
 from recallq.errors import InvalidInput, RecallqError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_CAUSES = {"tuple_type": "must be a list", "extra_forbidden": "is not one of the fields or options here"}
+_MOST_FIELDS = 32
 
 
 def describe(errors: Any) -> str:
@@ -27,7 +31,7 @@ def describe(errors: Any) -> str:
     causes = []
     for error in errors[:5]:
         field = ".".join(map(str, error["loc"]))
-        cause = error["msg"].removeprefix("Value error, ")
+        cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
         causes.append(f"{field}: {cause}" if field else cause)
     return "; ".join(causes)
 
@@ -56,6 +60,19 @@ class Input(Record):
         with checking():
             super().__init__(**fields)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_none_for_default(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        require_at_most(len(fields), _MOST_FIELDS, "fields")  # Each unknown one would cost an error.
+        unset = [name for name, value in fields.items() if value is None and cls._has_default(name)]
+        return {name: value for name, value in fields.items() if name not in unset} if unset else fields
+
+    @classmethod
+    def _has_default(cls, name: str) -> bool:
+        return name in cls.model_fields and not cls.model_fields[name].is_required()
+
 
 def require_at_most(size: int, limit: int, unit: str = "bytes") -> None:
     if size > limit:
@@ -77,6 +94,14 @@ def text_up_to(limit: int) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def texts_up_to(limit: int) -> AfterValidator:
+    def check(texts: tuple[str, ...]) -> tuple[str, ...]:
+        require_at_most(sum(len(text.encode()) for text in texts), limit)
+        return texts
+
+    return AfterValidator(check)
+
+
 def _check_name(value: object) -> object:
     # Repairing a name would let two names collide.
     if isinstance(value, str) and _SURROGATE.search(value, 0, limits.NAME_BYTES):
@@ -84,10 +109,29 @@ def _check_name(value: object) -> object:
     return value
 
 
-def _check_filled(value: str) -> str:
-    if not value or value.isspace():
-        raise ValueError("is blank")
-    return value
+class _Filled(AfterValidator):
+    @staticmethod
+    def check(value: str) -> str:
+        if not value or value.isspace():
+            raise ValueError("is blank")
+        return value
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"pattern": "[^\\s\x1c-\x1f\x85]"}  # Python counts these as space too.
+
+
+def _bound_metadata(value: object) -> object:
+    """Before pydantic walks it. What nests too deeply could be stored, but not read back."""
+    level, size = [value], 0
+    for _ in range(limits.METADATA_DEPTH + 1):
+        nested = [
+            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
+        ]
+        if not nested:
+            return value
+        require_at_most(size := size + sum(map(len, nested)), limits.METADATA_BYTES, "values")
+        level = [item for items in nested for item in items]
+    raise ValueError(f"nests deeper than the limit of {limits.METADATA_DEPTH}")
 
 
 def _check_metadata(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -98,9 +142,9 @@ def _check_metadata(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return value
 
 
-Filled = AfterValidator(_check_filled)
+Filled = _Filled(_Filled.check)
 Name = Annotated[str, Field(min_length=1), text_up_to(limits.NAME_BYTES), BeforeValidator(_check_name)]
 ShortText = Annotated[str, text_up_to(limits.FACT_BYTES)]
 Message = Annotated[str, text_up_to(limits.MESSAGE_BYTES)]
-Tags = Annotated[tuple[Name, ...], Field(max_length=limits.TAGS)]
-Metadata = Annotated[dict[str, JsonValue], AfterValidator(_check_metadata)]
+Tags = Annotated[tuple[Name, ...], Field(max_length=limits.TAGS, fail_fast=True)]
+Metadata = Annotated[dict[str, JsonValue], BeforeValidator(_bound_metadata), AfterValidator(_check_metadata)]

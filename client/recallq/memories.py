@@ -1,12 +1,12 @@
 """The three kinds of memory."""
 
 import hashlib
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Discriminator, Field, Tag, model_validator
+from pydantic import AwareDatetime, Discriminator, Field, StrictBool, Tag, field_validator, model_validator
 
 from recallq import limits
-from recallq.fields import Filled, Input, Metadata, Name, ShortText, Tags, text_up_to
+from recallq.fields import Filled, Input, Metadata, Name, ShortText, Tags, text_up_to, texts_up_to
 
 
 def id_from_text(text: str) -> str:
@@ -22,12 +22,12 @@ class _Memory(Input):
     def _default_id(self) -> str:
         raise NotImplementedError
 
-    @model_validator(mode="before")
+    @field_validator("expires_at", mode="before")
     @classmethod
-    def _accept_null_id(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and fields.get("id", "") is None:
-            return {name: value for name, value in fields.items() if name != "id"}
-        return fields
+    def _refuse_duration(cls, value: object) -> object:
+        if isinstance(value, int | float) and value < 1e9:
+            raise ValueError("must be a moment, not a number of seconds from now")
+        return value
 
     @model_validator(mode="after")
     def _fill_id(self) -> Self:
@@ -41,8 +41,8 @@ class Fact(_Memory):
 
     kind: Literal["fact"] = "fact"
     text: Annotated[ShortText, Filled]
-    pinned: bool = False
-    sensitive: bool = False
+    pinned: StrictBool = False
+    sensitive: StrictBool = False
 
     def _default_id(self) -> str:
         return id_from_text(self.text)
@@ -54,7 +54,11 @@ class Skill(_Memory):
     kind: Literal["skill"] = "skill"
     name: Annotated[Name, Filled]
     description: Annotated[ShortText, Filled]
-    examples: Annotated[tuple[Annotated[ShortText, Filled], ...], Field(max_length=limits.EXAMPLES)] = ()
+    examples: Annotated[
+        tuple[Annotated[ShortText, Filled], ...],
+        Field(max_length=limits.EXAMPLES, fail_fast=True),
+        texts_up_to(limits.EXAMPLES_BYTES),
+    ] = ()
     body: Annotated[str, text_up_to(limits.BODY_BYTES)] = ""
 
     def _default_id(self) -> str:
@@ -73,7 +77,7 @@ class Document(_Memory):
 
 
 def _kind_of(memory: object) -> object:
-    return memory.get("kind", "fact") if isinstance(memory, dict) else getattr(memory, "kind", None)
+    return (memory.get("kind") or "fact") if isinstance(memory, dict) else getattr(memory, "kind", None)
 
 
 Memory = Annotated[

@@ -24,6 +24,7 @@ WarningCode = Literal[
     "history_shortened",
     "memory_shortened",
     "pair_too_long",
+    "over_budget",
     "invalid_score",
     "invalid_vector",
     "backlog",

@@ -50,7 +50,7 @@ def test_schemathesis_finds_no_fault(deployment, tmp_path):
             [
                 *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
                 *("--header", f"Authorization: Bearer {TOKEN}"),
-                *("--seed", "1", "--max-examples", "8", "--phases", "fuzzing"),
+                *("--seed", "1", "--max-examples", "8"),
             ],
             cwd=tmp_path,
             capture_output=True,

@@ -66,7 +66,7 @@ def test_an_enormous_line_is_refused_without_being_held(tmp_path):
     good, bad = read(tmp_path / "a.jsonl")
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (len(good), bad) == (1, ["a.jsonl:1: is over the limit of 64 MiB for one row"])
+    assert (len(good), bad) == (1, ["a.jsonl:1: is over the limit of 112 MiB for one row"])
     assert peak < ROW_SIZE + 8 * limits.MIB
 
 
@@ -164,3 +164,9 @@ def test_an_mcp_graph_becomes_facts_that_name_their_subject(tmp_path, name):
     assert facts[0].metadata == {"entity": "Ann", "entity_type": "person"}
     good, bad = read(tmp_path / name, content + json_lines({"type": "relation", "from": "Ann", "to": "Acme"}))
     assert (len(good), bad) == (4, [f"{name}:4: relationType: Field required"])
+
+
+@pytest.mark.parametrize("metadata", [{"Sensitive": "Yes"}, {"private": True}])
+def test_a_mem0_memory_is_sensitive_however_its_metadata_says_so(tmp_path, metadata):
+    [row], _ = read(tmp_path / "a.jsonl", json.dumps({"memory": "Has asthma", "metadata": metadata}))
+    assert row.memory.sensitive

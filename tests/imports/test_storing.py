@@ -32,6 +32,6 @@ def test_a_scope_erased_during_an_import_stays_erased_and_the_others_go_on(clien
     first = next(outcomes)
     client.erase("alice")
     bad = [row for row in outcomes if isinstance(row, BadRow)]
-    assert len(bad) == 600 - first.rows > 0
+    assert sum(row.rows for row in bad) == 600 - first.rows > 0
     assert "erased" in bad[0].cause
     assert list(client.scopes()) == ["bob"]

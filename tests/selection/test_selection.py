@@ -33,7 +33,10 @@ def test_a_follow_up_finds_what_the_previous_message_was_about(choose, message):
     assert "book-table" in choose(message, "Which food should I buy for the cat?", DINNER)[1]
 
 
-@pytest.mark.parametrize("message", ["Who is my dentist?", "thanks!", "Which food should I buy for the cat?"])
+@pytest.mark.parametrize(
+    "message",
+    ["And who is my dentist?", "Also, play some jazz", "thanks!", "Which food should I buy for the cat?"],
+)
 def test_a_change_of_topic_drags_nothing_along(choose, message):
     assert choose(message, DINNER)[1] == choose(message)[1]
 
@@ -43,7 +46,9 @@ def test_a_message_that_needs_nothing_selects_nothing(choose, message):
     assert choose(message)[1] == set()
 
 
-@pytest.mark.parametrize("layout", ["{log}\n{question}", "{question}\n{log}"])
+@pytest.mark.parametrize(
+    "layout", ["{log}\n{question}", "{question}\n{log}", "{log}\n{question}\nThanks,\nMara"]
+)
 def test_the_question_beside_a_pasted_log_decides(choose, layout):
     outcome, picks = choose(layout.format(log=LOG, question="Which food should I buy for the cat?"))
     assert picks == {"cat"}
@@ -64,3 +69,28 @@ def test_facts_that_answer_together_are_selected_together(deployment):
     allergies = [Fact(id=food, text=f"Alice is allergic to {food}.") for food in ("nuts", "shellfish")]
     deployment.client.remember("alice", [*allergies, DIET, CAR, *filler(10)])
     assert ids(deployment.client.select("alice", "What is Alice allergic to?")) == ["nuts", "shellfish"]
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"), [("Hello, this is Alice", False), ("Is Alice HIV positive?", True)]
+)
+def test_a_name_alone_does_not_bring_up_a_sensitive_fact(deployment, message, expected):
+    others = [
+        "is vegetarian",
+        "lives in Brno",
+        "drives an Octavia",
+        "plays the violin",
+        "has a dog",
+        "is a nurse",
+    ]
+    facts = [Fact(text=f"Alice {other}.") for other in others]
+    deployment.client.remember(
+        "alice", [*facts, Fact(id="hiv", text="Alice is HIV positive.", sensitive=True)]
+    )
+    assert ("hiv" in ids(deployment.client.select("alice", message))) == expected
+
+
+def test_a_follow_up_to_a_paste_finds_its_request(choose):
+    outcome, picks = choose("and for Friday?", f"{LOG}\n{DINNER}")
+    assert "book-table" in picks
+    assert [warning.code for warning in outcome.warnings] == ["history_shortened"]

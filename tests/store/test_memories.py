@@ -1,6 +1,8 @@
 import itertools
+import json
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -195,3 +197,41 @@ def test_a_newer_store_format_is_refused(server):
 def test_an_unreachable_redis_says_what_to_do(server):
     with pytest.raises(Unavailable, match="recallq up"):
         Client(f"unix://{server.folder}/nobody.sock").get("alice", "x")
+
+
+def test_none_stands_for_a_default_but_is_no_scope(client):
+    [id] = client.remember("alice", [{"kind": None, "id": None, "text": "a", "tags": None, "metadata": None}])
+    assert client.get("alice", id) == Fact(text="a")
+    assert client.select("alice", " ", history=None, tags=None, deadline=None).status == "complete"
+    for call in (partial(client.erase, None), partial(client.get, "alice", None)):
+        with pytest.raises(InvalidInput, match="must be a string"):
+            call()
+
+
+def test_metadata_is_refused_unless_it_can_be_read_back(client):
+    deepest = json.loads('{"a":' * limits.METADATA_DEPTH + "1" + "}" * limits.METADATA_DEPTH)
+    client.remember("alice", [Fact(id="deep", text="a", metadata=deepest)])
+    assert client.get("alice", "deep").metadata == deepest
+    with pytest.raises(InvalidInput, match="metadata: nests deeper"):
+        Fact(text="a", metadata={"a": deepest})
+
+
+def test_an_endless_batch_is_refused_at_the_limit_in_bytes(client):
+    documents = itertools.repeat({"kind": "document", "text": "a" * limits.DOCUMENT_BYTES}, 9)
+    with pytest.raises(InvalidInput, match="67,108,864 bytes"):
+        client.remember("alice", documents)
+    assert len(list(documents)) == 5
+
+
+def test_a_memory_that_expired_before_1970_is_swept_and_fails_no_import(client, server):
+    importer = client.importer()
+    importer.remember("alice", [Fact(text="ancient", expires_at="0001-01-01T00:00:00Z")])
+    client.store.upkeep.sweep()
+    assert "ancient" not in str(server.dump())
+    importer.remember("alice", [Fact(id="a", text="one")])
+    importer.remember("alice", [Fact(id="a", text="two"), Fact(id="a", text="two", tags=["same"])])
+    assert importer.replaced == 1
+    client.forget("alice", ["a"])
+    client.erase("alice")
+    with pytest.raises(Conflict, match="erased"):
+        importer.remember("alice", [Fact(text="three")])

@@ -60,6 +60,7 @@ def test_a_second_start_names_the_switch_under_way(store):
 def test_rollback_misses_no_write(client, store):
     switch(store, "second")
     client.remember("alice", [Fact(id="b", text="new")])
+    embed_all(store, "embed", "1")
     store.revisions.roll_back()
     assert active(store) == "second"
     assert embed_all(store, "bulk", "0") == []
@@ -107,3 +108,44 @@ def test_a_screen_is_switched_off_only_below_its_target(store):
     assert sum(audit(8) for _ in range(10)) == 1
     assert store.upkeep.status().audit.off
     assert len(list(store.upkeep.traffic("traffic"))) == 210
+
+
+def test_a_switch_activates_though_some_write_is_always_unembedded(client):
+    store = client.store
+    store.revisions.record_first(entry("first"))
+    store.revisions.start(entry("second"), automatic=True)
+    store.vectors.backfill("1")
+    client.remember("alice", [Fact(text="before")])
+    lease, claimed = claim(store, generation="1")
+    for _ in range(2):
+        store.revisions.activate_if_ready()
+    assert store.revisions.state().active.name == "first"
+    client.remember("alice", [Fact(text="after")])
+    store.vectors.save(lease, [(item, b"v") for item in claimed])
+    store.revisions.activate_if_ready()
+    assert store.revisions.state().active.name == "second"
+    assert embed_all(store, generation="1") == ["after"]
+
+
+def test_a_rollback_waits_only_until_it_is_as_far_as_the_active_revision(client):
+    store = client.store
+    store.revisions.record_first(entry("first"))
+    store.revisions.start(entry("second"), automatic=True)
+    store.vectors.backfill("1")
+    store.revisions.activate_if_ready()
+    client.remember("alice", [Fact(text="imported")], bulk=True)
+    client.remember("alice", [Fact(text="new")])
+    embed_all(store, generation="1")
+    store.revisions.roll_back()
+    store.revisions.activate_if_ready()
+    assert store.revisions.state().active.name == "second"
+    embed_all(store)
+    store.revisions.activate_if_ready()
+    assert store.revisions.state().active.name == "first"
+
+
+def test_the_active_profile_can_be_recorded_again_with_moved_files(client):
+    revisions = client.store.revisions
+    revisions.record_first(entry("first"))
+    revisions.start(entry("first").model_copy(update={"content": "moved"}), automatic=True)
+    assert (revisions.profile("first"), revisions.state().building) == (b"moved", None)

@@ -144,3 +144,17 @@ def test_a_bad_turn_names_its_field_and_is_not_queued(alice, options):
     with pytest.raises(InvalidInput, match=f"^{next(iter(options))}"):
         alice.submit_turn("alice", **{"message": "hi"} | options)
     assert alice.store.upkeep.status().queues["rerank"].backlog == 0
+
+
+def test_new_metadata_keeps_a_fact_in_a_turn_under_way_but_a_new_flag_does_not(client):
+    client.remember("alice", [Fact(id=id, text=id) for id in ("seen", "guarded", "pinned")])
+    turn_id = client.submit_turn("alice", "anything")
+    assert select_everything(client.store, *claim_turn(client.store))
+    edits = [Fact(id="seen", text="seen", metadata={"times": times}) for times in (1, 2)]
+    flags = [
+        Fact(id="guarded", text="guarded", sensitive=True),
+        Fact(id="pinned", text="pinned", pinned=True),
+    ]
+    client.remember("alice", edits + flags)
+    served = [(fact.id, fact.metadata) for fact in client.selection("alice", turn_id).facts]
+    assert served == [("pinned", {}), ("seen", {"times": 2})]

@@ -1,5 +1,6 @@
 """Import and export."""
 
+import signal
 import sys
 import time
 from pathlib import Path
@@ -38,24 +39,27 @@ def import_(
     if scope is not None:
         Arguments(scope=scope)
     paths = [Path("/dev/stdin") if path == Path("-") else path for path in paths]
-    imported = bad = 0
-    bad_rows: list[dict[str, str]] = []
+    imported = bad = expired = 0
+    bad_rows: list[dict[str, object]] = []
     scopes: set[str] = set()
     with Client() as client:
+        importer = client.importer()
         with progress_bar() as bar:
             task = bar.add_task("Importing", total=None, note="")
-            for outcome in store_rows(
-                client.importer(), read_all(paths, scope, date_order=dates, note=_tell)
-            ):
+            for outcome in store_rows(importer, read_all(paths, scope, date_order=dates, note=_tell)):
                 if isinstance(outcome, BadRow):
                     _tell(f"{outcome.place}: {outcome.cause}")
-                    if (bad := bad + 1) <= _BAD_ROWS_IN_JSON:
+                    if (bad := bad + outcome.rows) <= _BAD_ROWS_IN_JSON:
                         bad_rows.append(outcome._asdict())
                 else:
-                    imported += outcome.rows
+                    imported, expired = imported + outcome.rows, expired + outcome.expired
                     bar.update(task, completed=imported, note=f"{bar.tasks[0].speed or 0:,.0f} rows a second")
                     if wait:
                         scopes.add(outcome.scope)
+        if importer.replaced:
+            _tell(f"{_count(importer.replaced, 'row')} replaced other text under the same id.")
+        if expired:
+            _tell(f"{_count(expired, 'row')} had already expired, and will not be served.")
         if as_json:
             print_json({"imported": imported, "bad": bad, "bad_rows": bad_rows})
         else:
@@ -79,6 +83,7 @@ def export(
     from recallq import Client
     from worker.exports import export_memories, replacing
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a partial file is removed
     target = nullcontext(sys.stdout.buffer) if output is None or output == Path("-") else replacing(output)
     try:
         with Client() as client, target as file:

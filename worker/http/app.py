@@ -31,10 +31,13 @@ def create_app(client: AsyncClient, token: str) -> FastAPI:
 
 
 def _complete_description(app: FastAPI) -> None:
-    """Add what FastAPI cannot see: the gate's token, and that only a fact may leave out its kind."""
+    """Add what FastAPI cannot see: the token, null as a default, and that only a fact may omit `kind`."""
     description = app.openapi()  # FastAPI keeps and serves this very dictionary.
     description["security"] = [{"token": []}]
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    for schema in description["components"]["schemas"].values():
+    for title, schema in description["components"]["schemas"].items():
         if schema.get("properties", {}).get("kind", {}).get("const") in ("skill", "document"):
             schema["required"].append("kind")
+        if title.endswith("Request") or title.removesuffix("-Input") in ("Fact", "Skill", "Document"):
+            for name in schema["properties"].keys() - schema["required"]:
+                schema["properties"][name] = {"anyOf": [schema["properties"][name], {"type": "null"}]}

@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, StrictBool
 
 from recallq import limits
-from recallq.fields import Name, Record
+from recallq.fields import Input, Name, Record
 from recallq.memories import Memory
 from recallq.requests import Search, Turn
 
 
-class Scoped(Record):
+class Scoped(Input):
     model_config = ConfigDict(defer_build=False)  # FastAPI warns about a deferred body.
 
     scope: Name
@@ -18,7 +18,7 @@ class Scoped(Record):
 
 class RememberRequest(Scoped):
     memories: Annotated[list[Memory], Field(max_length=limits.BATCH, fail_fast=True)]
-    bulk: bool = False
+    bulk: StrictBool = False
 
 
 class ForgetRequest(Scoped):

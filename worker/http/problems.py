@@ -63,6 +63,9 @@ def handle_errors(app: FastAPI) -> None:
     async def refuse_request(request: Request, error: HTTPException) -> Response:
         if error.status_code == 400:
             return problem(422, "the body is not JSON in UTF-8, or nests too deeply")
+        if error.status_code == 405 and (methods := app.openapi()["paths"].get(request.url.path)):
+            # Starlette would name only those of the path's first route.
+            return problem(405, error.detail, {"Allow": ", ".join(methods).upper()})
         return problem(
             error.status_code, TOO_LARGE if error.status_code == 413 else error.detail, error.headers
         )

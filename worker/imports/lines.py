@@ -7,7 +7,7 @@ from typing import Self, TextIO
 from recallq import limits
 from recallq.errors import InvalidInput
 
-ROW_SIZE = limits.BATCH_BYTES  # room for the largest document, escaped
+ROW_SIZE = 7 * limits.DOCUMENT_BYTES  # room for the largest document, with every byte escaped
 NOT_UTF8 = "is not UTF-8 text; save the file as UTF-8"
 TOO_LONG = f"is over the limit of {ROW_SIZE // limits.MIB} MiB for one row"
 

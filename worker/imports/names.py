@@ -32,6 +32,10 @@ def field_spelt(name: str) -> str | None:
     return _BY_SPELLING.get(_squeeze(name))
 
 
+def suggests_sensitive(name: str) -> bool:
+    return bool(_OTHER_WORDS["sensitive"].search(_squeeze(name)))
+
+
 def field_named(name: str) -> str | None:
     """Like `field_spelt`, but refuse a name that only resembles a field."""
     return None if name.startswith(METADATA_PREFIX) else _match(name[:_LONGEST])

@@ -15,6 +15,7 @@ from worker.imports.names import FIELDS, METADATA_PREFIX, field_named
 
 _KINDS: dict[str, type[Fact | Skill | Document]] = {"fact": Fact, "skill": Skill, "document": Document}
 _SCOPE: TypeAdapter[str] = TypeAdapter(Name)
+_FLAG = TypeAdapter(bool)
 _MOST_NOTES = 20
 
 
@@ -27,6 +28,7 @@ class Row(NamedTuple):
 class BadRow(NamedTuple):
     place: str
     cause: str
+    rows: int = 1
 
     @classmethod
     def unreadable(cls, path: Path | str, error: OSError) -> Self:
@@ -68,6 +70,10 @@ class RowBuilder:
             else:
                 others[name.removeprefix(METADATA_PREFIX)] = value
                 self._note_kept(name, draft.place)
+        if "text" in fields and str(fields.get("kind", "fact")).strip().lower() == "fact":
+            for name in sorted(fields.keys() & {"title", "name", "description"}):
+                others[name] = fields.pop(name)
+                self._note_kept(name, draft.place)
         if others and isinstance(metadata := fields.get("metadata", {}), dict):
             fields["metadata"] = others | metadata
         return fields
@@ -79,7 +85,7 @@ class RowBuilder:
             and not name.startswith(METADATA_PREFIX)
         ):
             self._noted.add(name)
-            self.note(f"{place}: `{name[:80]}` is not a field of a memory, so it is kept as metadata")
+            self.note(f"{place}: `{name[:80]}` is not a field of its kind, so it is kept as metadata")
 
     def _take_scope(self, fields: dict[str, Any]) -> str:
         scope = fields.pop("scope", self.scope)
@@ -96,6 +102,11 @@ class RowBuilder:
             fields["id"] = _spell_number(fields["id"])
         if "expires_at" in fields:
             fields["expires_at"] = parse_date(fields["expires_at"], self.date_order)
+        for flag in fields.keys() & {"pinned", "sensitive"}:
+            with checking(prefix=f"{flag}: "):
+                fields[flag] = _FLAG.validate_python(fields[flag])
+            if kind is not Fact and not fields[flag]:
+                del fields[flag]  # A table of mixed kinds fills the column for all.
         return kind(**fields)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -21,6 +22,7 @@ _BATCH_ROWS = 250
 class Stored(NamedTuple):
     scope: str
     rows: int
+    expired: int = 0
 
 
 def store_rows(importer: Importer, rows: Iterable[Row | BadRow]) -> Iterator[Stored | BadRow]:
@@ -51,13 +53,17 @@ def _store_window(importer: Importer, window: list[Row]) -> Iterator[Stored | Ba
 def _store_batch(importer: Importer, scope: str, rows: list[Row]) -> Iterator[Stored | BadRow]:
     try:
         importer.remember(scope, [row.memory for row in rows])
-    except (Conflict, InvalidInput) as error:
-        if isinstance(error, Conflict) or len(rows) == 1:
-            yield from (BadRow(row.place, str(error)) for row in rows)
+    except Conflict as error:
+        yield BadRow(rows[0].place, f"{error} ({len(rows):,} rows from here)", len(rows))
+    except InvalidInput as error:
+        if len(rows) == 1:
+            yield BadRow(rows[0].place, str(error))
         else:
             # A refused batch writes nothing, so halving it finds the rows to blame.
             half = len(rows) // 2
             yield from _store_batch(importer, scope, rows[:half])
             yield from _store_batch(importer, scope, rows[half:])
     else:
-        yield Stored(scope, len(rows))
+        now = datetime.now(UTC)
+        expiries = (row.memory.expires_at for row in rows)
+        yield Stored(scope, len(rows), sum(expiry <= now for expiry in expiries if expiry))

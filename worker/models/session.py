@@ -60,6 +60,7 @@ class Lanes:
     ) -> None:
         self.count = count or usable_cores()
         self.provider = provider
+        self.advanced_at = 0.0  # when a piece of work last ended
         self._pool = ThreadPoolExecutor(self.count, "lane", _yield_to_others if background else None)
 
     def map(
@@ -69,8 +70,14 @@ class Lanes:
         left = None if deadline is None else deadline - time.monotonic()
         if left is not None and left <= 0:
             return [None] * len(items)
+
+        def advance(item: T, options: RunOptions) -> R:
+            result = work(item, options)
+            self.advanced_at = time.monotonic()
+            return result
+
         options = [RunOptions() for _ in items]
-        futures = [self._pool.submit(work, *job) for job in zip(items, options, strict=True)]
+        futures = [self._pool.submit(advance, *job) for job in zip(items, options, strict=True)]
         try:
             done, _ = wait(futures, left)
         finally:

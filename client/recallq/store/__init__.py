@@ -46,5 +46,5 @@ class Store:
 
     def close(self) -> None:
         self.listener.close()
-        self._redis.close()
-        self._broker.close()
+        for connection in (self._redis, self._broker):
+            connection.connection_pool.disconnect(inuse_connections=False)  # Calls under way may finish.

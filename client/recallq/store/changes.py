@@ -61,14 +61,18 @@ class Changes:
     def memories(
         self, source: Source, versions: Sequence[int], *, unembedded: bool = False
     ) -> list[StoredMemory]:
-        """The embedded facts and skills among the versions; with `unembedded`, the others as well."""
-        loaded = self._script(
-            "load_memories", **source._asdict(), versions=list(map(str, versions)), unembedded=unembedded
-        )
-        return [
-            StoredMemory(int(version), records.decode_short(record), vectors or b"")
-            for version, record, vectors in loaded
-        ]
+        """The embedded facts and skills among the versions, without bodies; with `unembedded`, all."""
+        stored, left = [], list(map(str, versions))
+        while left:
+            page, count = self._script(
+                "load_memories", **source._asdict(), versions=left, unembedded=unembedded
+            )
+            stored += [
+                StoredMemory(int(version), records.decode_short(record, body=False), vectors or b"")
+                for version, record, vectors in page
+            ]
+            del left[:count]
+        return stored
 
     def documents(self, source: Source, versions: Sequence[int]) -> dict[int, StoredDocument | None]:
         """The first of the versions, and as many more as fit a page. None is gone, or not yet embedded."""

@@ -5,6 +5,7 @@ function operations.erase(args)
   local epoch = epoch_of(args.scope)
   local erased = epoch and close_scope(epoch) or 0
   epoch = epoch or args.fresh_epoch
+  call('DEL', emptied_key(args.scope))
   rename(jobs_of(args.scope), scope_key(epoch, 'jobs'))
   call('HSET', key('erasing'), epoch, table.concat(stored_generations(), ' '))
   return erased

@@ -6,6 +6,8 @@
 
 local FORMAT = '1'
 local PAGE = 1000 -- the most items that one call walks, so that nobody else waits long
+local PAGE_BYTES = 8 * 1024 * 1024
+local KEPT_MS = 15 * 60 * 1000 -- how long a turn's outcome outlives its deadline
 
 local call = redis.call
 local operations = {}
@@ -45,6 +47,8 @@ end
 
 local function epoch_of(scope) return call('HGET', key('epochs'), scope) end
 
+local function jobs_of(scope) return key('jobs', redis.sha1hex(scope)) end
+
 local function hash_of(name)
   local flat, hash = call('HGETALL', name), {}
   for i = 1, #flat, 2 do hash[flat[i]] = flat[i + 1] end
@@ -52,7 +56,7 @@ local function hash_of(name)
 end
 
 local function lowest_score(name) return tonumber(call('ZRANGE', name, 0, 0, 'WITHSCORES')[2]) end
-local function due(name) return call('ZRANGE', name, 0, now, 'BYSCORE', 'LIMIT', 0, PAGE) end
+local function due(name) return call('ZRANGE', name, '-inf', now, 'BYSCORE', 'LIMIT', 0, PAGE) end
 
 -- Pages through a sorted set that is scored by version. Unlike a SCAN cursor, `after` outlives a restart.
 local function versions_after(name, after, limit)

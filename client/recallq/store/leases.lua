@@ -59,6 +59,13 @@ local function clear_queue(queue, epoch)
   refresh(queue, epoch)
 end
 
+-- When the oldest item that is waiting or held came, or infinity.
+local function oldest_item(queue)
+  local oldest = lowest_score(key(queue, 'oldest')) or math.huge
+  for _, holder in ipairs(call('HVALS', key(queue, 'held'))) do oldest = math.min(oldest, holder:match('%S+$')) end
+  return oldest
+end
+
 local function has_waiting(queue) return call('EXISTS', key(queue, 'ready')) == 1 end
 
 -- The item that `hold` should take next, and whether it has failed before.
@@ -96,6 +103,7 @@ local function end_lease(queue, token, failure)
       call('HDEL', key(queue, 'held'), field)
       call('ZADD', key(queue, 'waiting', epoch), failure and since or tick(), item)
       refresh(queue, epoch)
+      call('DEL', key('caught_up')) -- A switch must not take the item for a new write.
       if failure and call('HINCRBY', key(queue, 'notes', epoch), item, 1) >= TRIES then
         give_up[queue:match('%a+$')](queue, epoch, item, failure .. ', ' .. TRIES .. ' times')
       end

@@ -3,6 +3,7 @@
 --   s:EPOCH:ids        ids, by version          s:EPOCH:records    version -> record
 --   s:EPOCH:documents  their versions           s:EPOCH:text:V     a document's text
 --   s:EPOCH:pinned     versions                 s:EPOCH:expiries   versions, by when they expire
+--   s:EPOCH:next:V     for a while, the version that replaced V without changing its text
 --   r:GENERATION:EPOCH:vectors     version -> float16 rows, for a fact or a skill
 --   r:GENERATION:EPOCH:documents   version -> number of passages, once they are all embedded
 --   r:GENERATION:EPOCH:passages:V  position -> digest and cut, digest -> vector, and where cutting goes on
@@ -101,9 +102,14 @@ local function close_scope(epoch)
   return size
 end
 
+-- Tells an import that its epoch ended because the scope fell empty, and not by an erase.
+local function emptied_key(scope) return key('emptied', redis.sha1hex(scope)) end
+
 local function settle_scope(epoch)
   withdraw_replies(epoch)
-  if call('EXISTS', scope_key(epoch, 'ids')) == 0 then close_scope(epoch) else refresh_expiry(epoch) end
+  if call('EXISTS', scope_key(epoch, 'ids')) == 1 then return refresh_expiry(epoch) end
+  call('SET', emptied_key(call('GET', scope_key(epoch, 'name'))), epoch, 'PX', KEPT_MS)
+  close_scope(epoch)
 end
 
 local function remove_expired(epoch)
@@ -127,15 +133,24 @@ local function bequeath(generation, epoch, kind, old, new, same_content)
   return embedded
 end
 
-local function write(epoch, memory, queue)
+local function successor_of(epoch, version)
+  local successor = call('GET', scope_key(epoch, 'next', version))
+  if successor then return successor_of(epoch, successor) end
+  return version
+end
+
+local SENSITIVE = ',"sensitive":true}' -- a fact's last field
+local function is_sensitive(record) return record:sub(-#SENSITIVE) == SENSITIVE end
+
+-- Returns whether it replaced other text. `jobs_end` is when the scope's last outcome goes, if it has one.
+local function write(epoch, memory, queue, jobs_end)
   local record = next_raw_value()
   local kind = kind_of(record)
   local text = kind == 'd' and next_raw_value()
   local old = version_of(epoch, memory.id)
   local old_record = old and live_record(epoch, old) or ''
   local same_content = old_record:sub(1, HEADER) == record:sub(1, HEADER)
-  local SENSITIVE = ',"sensitive":true}' -- a fact's last field
-  if same_content and memory.keep_sensitive and old_record:sub(-#SENSITIVE) == SENSITIVE then
+  if same_content and memory.keep_sensitive and is_sensitive(old_record) then
     record = record:sub(1, -2) .. SENSITIVE
   end
   if record == old_record then return end
@@ -145,6 +160,10 @@ local function write(epoch, memory, queue)
     if not (kind_of(old_record) == kind and bequeath(generation, epoch, kind, old, version, same_content)) then
       enqueue(revision_queue(generation, text and #text > LONG_DOCUMENT and 'bulk' or queue), epoch, version)
     end
+  end
+  -- New metadata must not take a memory out of a turn under way. A pinned fact is added to it anyway.
+  if jobs_end > 0 and same_content and not memory.pinned and is_sensitive(record) == is_sensitive(old_record) then
+    call('SET', scope_key(epoch, 'next', old), version, 'PXAT', digits(jobs_end))
   end
   if old then remove(epoch, old) end
   call('ZADD', scope_key(epoch, 'ids'), version, memory.id)
@@ -158,6 +177,7 @@ local function write(epoch, memory, queue)
   if memory.pinned then call('ZADD', scope_key(epoch, 'pinned'), version, version) end
   if memory.expires then call('ZADD', scope_key(epoch, 'expiries'), memory.expires, version) end
   count('memories', 1)
+  return old_record ~= '' and not same_content
 end
 
 local function pinned_after(epoch, memories)
@@ -172,7 +192,8 @@ end
 
 function operations.remember(args)
   local epoch = epoch_of(args.scope)
-  if args.expected_epoch and args.expected_epoch ~= epoch then
+  if args.expected_epoch and args.expected_epoch ~= epoch
+    and args.expected_epoch ~= call('GET', emptied_key(args.scope)) then
     refuse('Conflict', 'the scope was erased during the import; run the import again to bring it back')
   end
   epoch = epoch or args.fresh_epoch
@@ -184,9 +205,12 @@ function operations.remember(args)
   call('HSET', key('epochs'), args.scope, epoch)
   call('ZADD', key('scopes'), 0, args.scope)
   call('SET', scope_key(epoch, 'name'), args.scope)
-  for _, memory in ipairs(args.memories) do write(epoch, memory, args.queue) end
+  local jobs_end, replaced = call('PEXPIRETIME', jobs_of(args.scope)), 0
+  for _, memory in ipairs(args.memories) do
+    if write(epoch, memory, args.queue, jobs_end) then replaced = replaced + 1 end
+  end
   refresh_expiry(epoch)
-  return epoch
+  return { epoch, replaced }
 end
 
 function operations.forget(args)
@@ -219,7 +243,7 @@ function operations.memory_page(args)
   local epoch, page, bytes = epoch_of(args.scope), {}, 0
   local versions = epoch and versions_after(scope_key(epoch, 'ids'), args.after, args.limit + 1) or {}
   for i, version in ipairs(versions) do
-    if i > args.limit or bytes > 8 * 1024 * 1024 then return { page, versions[i - 1] } end
+    if i > args.limit or bytes > PAGE_BYTES then return { page, versions[i - 1] } end
     local memory = whole(epoch, version)
     if memory then
       table.insert(page, memory)

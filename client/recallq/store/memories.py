@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from recallq import limits
 from recallq.errors import InvalidInput
@@ -10,6 +10,11 @@ from recallq.memories import Fact, Memory, id_from_text
 from recallq.store import records
 from recallq.store.script import Script
 from recallq.store.wakeups import Queue
+
+
+class Written(NamedTuple):
+    epoch: str
+    replaced: int  # memories that had other text under the same id
 
 
 def _index_entry(memory: Memory) -> dict[str, Any]:
@@ -27,8 +32,10 @@ class Memories:
     def __init__(self, script: Script) -> None:
         self._script = script
 
-    def remember(self, scope: str, memories: Sequence[Memory], queue: Queue, epoch: str | None = None) -> str:
-        """Store all or nothing, and return the scope's epoch. A given `epoch` must still be the scope's."""
+    def remember(
+        self, scope: str, memories: Sequence[Memory], queue: Queue, epoch: str | None = None
+    ) -> Written:
+        """Store all or nothing. A given `epoch` must still be the scope's."""
         raw, size = [], 0
         for memory in memories:
             parts = records.encode(memory)
@@ -36,7 +43,7 @@ class Memories:
             size += sum(map(len, parts))
             if size > limits.BATCH_BYTES:
                 raise InvalidInput(f"memories: one call is over the limit of {limits.BATCH_BYTES:,} bytes")
-        stored_in: bytes = self._script(
+        stored_in, replaced = self._script(
             "remember",
             raw,
             needs_room=True,
@@ -47,7 +54,7 @@ class Memories:
             fresh_epoch=secrets.token_hex(8),
             max_pinned=limits.PINNED,
         )
-        return stored_in.decode()
+        return Written(stored_in.decode(), replaced)
 
     def get(self, scope: str, memory_id: str) -> Memory | None:
         found = self._script("get", scope=scope, id=memory_id)
@@ -62,7 +69,8 @@ class Memories:
         return scopes[:limit], scopes[limit - 1] if len(scopes) > limit else None
 
     def forget(self, scope: str, ids: Sequence[str]) -> int:
-        return int(self._script("forget", scope=scope, ids=ids))
+        pages = (ids[first : first + limits.PAGE] for first in range(0, len(ids), limits.PAGE))
+        return sum(self._script("forget", scope=scope, ids=page) for page in pages)
 
     def erase(self, scope: str) -> int:
         erased = self._script("erase", scope=scope, fresh_epoch=secrets.token_hex(8))

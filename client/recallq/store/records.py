@@ -43,8 +43,11 @@ def fields_of(record: bytes) -> dict[str, Any]:
     return fields
 
 
-def decode_short(record: bytes) -> Fact | Skill:
-    return (Fact if kind_of(record) == "fact" else Skill)(**fields_of(record))
+def decode_short(record: bytes, *, body: bool = True) -> Fact | Skill:
+    fields = fields_of(record)
+    if not body:
+        fields.pop("body", None)
+    return (Fact if kind_of(record) == "fact" else Skill)(**fields)
 
 
 def decode(record: bytes, text: bytes | None) -> Fact | Skill | Document:

@@ -2,6 +2,7 @@
 -- A rollback is a switch to the previous profile, whose generation is still complete.
 
 local SILENCE_MS = 5000 -- a worker that has not reported for this long is taken for gone
+local MOMENTS = 5e6 -- microseconds
 
 local function live_workers()
   local workers = {}
@@ -53,7 +54,10 @@ function operations.backfill(args)
   return false
 end
 
-local function save_state() call('SET', key('state'), cjson.encode(state)) end
+local function save_state()
+  call('SET', key('state'), cjson.encode(state))
+  call('DEL', key('caught_up'))
+end
 
 -- Saves the state, and starts dropping the generation of the profile that left it unless that is still live.
 local function retire(leaving)
@@ -134,8 +138,13 @@ end
 function operations.start_switch(args)
   require_no_switch()
   local slot = args.slot
-  if slot.profile == state.active.profile then refuse('Conflict', slot.name .. ' is already active') end
+  local recorded = call('HGET', key('profiles'), slot.profile)
   remember_profile(args)
+  if slot.profile == state.active.profile then
+    if recorded == call('HGET', key('profiles'), slot.profile) then refuse('Conflict', slot.name .. ' is already active') end
+    state.active.name = slot.name -- Only its name is new, or where its files lie.
+    return save_state()
+  end
   for _, live in ipairs { state.active, state.previous } do
     if live.revision == slot.revision then slot.generation = live.generation end
   end
@@ -163,14 +172,27 @@ function operations.drop_previous()
   retire(leaving)
 end
 
+-- Under steady writes, some memory always lacks its vector. So once a generation is only moments behind, that
+-- time is noted, and it is complete when all that came before is embedded.
+local function is_complete(generation)
+  local embedded = counted('embedded:' .. generation)
+  if generation == state.active.generation or embedded >= counted('memories') then return true end
+  if needs_backfill(generation) or backlog(revision_queue(generation, 'parked')) > 0 then return false end
+  -- A rollback does not wait for an import that the active revision has not got through either.
+  local is_rollback = state.previous and state.previous.generation == generation
+  if is_rollback and embedded >= counted('embedded:' .. state.active.generation) then return true end
+  local oldest = math.min(oldest_item(revision_queue(generation, 'embed')), oldest_item(revision_queue(generation, 'bulk')))
+  if oldest > microseconds - MOMENTS then call('SET', key('caught_up'), digits(microseconds), 'NX') end
+  return oldest > tonumber(call('GET', key('caught_up')) or math.huge)
+end
+
 local function activate_if_ready()
   local building = state.building
   if not (building and building.automatic) then return end
-  local same_vectors = building.generation == state.active.generation
-  if not same_vectors and counted('embedded:' .. building.generation) < counted('memories') then return end
   for _, worker in pairs(live_workers()) do
     if not worker.loaded[building.profile] then return end
   end
+  if not is_complete(building.generation) then return end
   local leaving = state.previous
   state.previous, state.active, state.building = state.active, building, nil
   retire(leaving)

@@ -4,12 +4,9 @@
 --   job:ID:request  the user's text; it expires at the deadline even if nobody is there to delete it
 --   jobs:SCOPE      a scope's jobs, for `erase`        deadlines  pending jobs, by deadline
 
-local KEPT_MS = 15 * 60 * 1000 -- how long an outcome outlives its deadline
 local JOB_QUEUES = { 'rerank', 'search' }
 local RECENT = 1000
 local LATENCY_BUCKETS = { 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000 }
-
-local function jobs_of(scope) return key('jobs', redis.sha1hex(scope)) end
 
 local function record_latency(queue, status, milliseconds)
   count(queue .. ':' .. status, 1)
@@ -128,11 +125,12 @@ local function resolve(epoch, generation, outcome)
   local resolved = {}
   for _, part in ipairs { 'verdicts', 'warnings' } do
     for _, entry in ipairs(outcome[part] or {}) do
-      local version = entry.version and digits(entry.version)
+      local version = entry.version and successor_of(epoch, digits(entry.version))
       local record = version and live_record(epoch, version)
       if record then
         local cut = entry.passage and call('HGET', passages_key(generation, epoch, version), entry.passage)
-        table.insert(resolved, { version, record, entry.passage or false, cut and cut:sub(DIGEST + 1) or false })
+        cut = cut and cut:sub(DIGEST + 1)
+        table.insert(resolved, { digits(entry.version), record, entry.passage or false, cut or false })
       end
     end
   end

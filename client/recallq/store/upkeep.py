@@ -12,12 +12,12 @@ from recallq.store.wakeups import Queue, Wakeups
 
 
 class Report(Record):
-    """What a worker says of itself every second. `loaded` is a set of profile ids."""
+    """What a worker says of itself twice a second. `loaded` and `errors` are keyed by profile id."""
 
     queue: Queue
     loaded: dict[str, bool]
     lanes: int
-    error: str = ""
+    errors: dict[str, str] = Field(default_factory=dict)
     seen: int = 0
 
 

@@ -90,14 +90,19 @@ function operations.save_passages(args)
 end
 
 -- The facts and skills among the versions, with their vectors. Those without are left out unless asked for.
+-- Also returns how many of the versions that page answers for.
 function operations.load_memories(args)
-  local loaded = {}
-  local vectors = call('HMGET', embedded_key(args.generation, args.epoch, 'f'), unpack(args.versions))
+  local loaded, bytes = {}, 0
   for i, version in ipairs(args.versions) do
-    local record = (vectors[i] or args.unembedded) and stored_record(args.epoch, version)
-    if record and kind_of(record) ~= 'd' then table.insert(loaded, { version, record, vectors[i] }) end
+    local vectors = call('HGET', embedded_key(args.generation, args.epoch, 'f'), version)
+    local record = (vectors or args.unembedded) and stored_record(args.epoch, version)
+    if record and kind_of(record) ~= 'd' then
+      table.insert(loaded, { version, record, vectors })
+      bytes = bytes + #record + #(vectors or '')
+      if bytes > PAGE_BYTES then return { loaded, i } end
+    end
   end
-  return loaded
+  return { loaded, #args.versions }
 end
 
 -- What an index lacks: how many memories, and the newest versions among them on each queue.
@@ -156,6 +161,7 @@ end
 -- Requeues a page of what was parked before `args.before`. Returns how many, and the bound to go on with.
 function operations.retry(args)
   local retried, before = 0, tonumber(args.before) or tick()
+  call('DEL', key('caught_up'))
   for _, generation in ipairs(live_generations()) do
     local queue = revision_queue(generation, 'parked')
     while retried < PAGE and (lowest_score(key(queue, 'oldest')) or before) < before do
