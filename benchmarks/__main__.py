@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.chart import draw_turns
 
-NAMES = ("turns", "kernels", "quality", "bulk", "passages", "scale", "interfaces", "stem_size")
+NAMES = ("turns", "kernels", "quality", "search", "bulk", "passages", "scale", "interfaces", "stem_size")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("sets", type=Path, help="the folder that holds the labelled sets")

@@ -9,12 +9,17 @@ import time
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 import psutil
 
 from benchmarks.bench import commit_random_vectors, deployed, distinct_facts, load, rows_in, spread, timed
 from benchmarks.kernels import race, texts_in
 from benchmarks.peers import Peers
 from tests.rig import RECALLQ, Server, clean_environment
+from worker.models.embedder import Embedder
+from worker.models.session import Lanes
+from worker.packing import pack, unpack
+from worker.profile import load_profile
 
 
 def embedding(sets):
@@ -32,6 +37,16 @@ def embedding(sets):
             deployment.client.wait_embedded(scope, timeout=None)
 
         return {"short": race(ours, peers.embed, short), "mixed": race(ours, peers.embed, mixed)}
+
+
+def rounding(facts, messages):
+    """The share of each message's 24 nearest facts that storing them as float16 leaves in place."""
+    embedder = Embedder(load_profile("lite").embedder, Lanes())
+    exact, queries = embedder.embed_passages(facts), embedder.embed_queries(messages)
+    before, after = (
+        np.argsort(-queries @ vectors.T)[:, :24] for vectors in (exact, unpack(pack(exact), embedder.width))
+    )
+    return round(mean(len({*ours} & {*theirs}) / 24 for ours, theirs in zip(before, after, strict=True)), 4)
 
 
 def writing(facts, count=100_000):
@@ -105,6 +120,7 @@ def run(sets):
     facts = texts_in(sets, "locomo/memories.jsonl")
     return {
         "embedding": embedding(sets),
+        "float16_top_24": rounding(facts, texts_in(sets, "locomo/turns.jsonl", "message")),
         "writing": writing(facts),
         "import": {count: importing(facts, count) for count in (100_000, 1_000_000)},
         "interference": interference(sets, facts),

@@ -1,11 +1,7 @@
-"""The models alone, against the peers: a 24-pair rerank, and embedding in memory.
-
-Run `python -m benchmarks.kernels SETS`, where SETS holds the sets `locomo` and `scifact`.
-"""
+"""The models alone, against the peers: a 24-pair rerank, and embedding in memory."""
 
 import json
 import random
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -70,7 +66,3 @@ def run(sets: Path) -> dict:
             "embed_short": race(embedder.embed_passages, peers.embed, short),
             "embed_mixed": race(embedder.embed_passages, peers.embed, mixed),
         }
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(Path(sys.argv[1])), indent=2))

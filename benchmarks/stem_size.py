@@ -1,12 +1,9 @@
 """Timing only: random int8 weights at the size of the Stem reranker, gte-multilingual-reranker-base.
 
-Run `python -m benchmarks.stem_size SETS`, where SETS holds the set `locomo`. It compares the lanes with
-the loop on the reranker's card: one pair after another, each on all the cores.
+It compares the lanes with the loop on the reranker's card: one pair after another, each on all the cores.
 """
 
-import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -141,7 +138,3 @@ def run(sets: Path) -> dict:
             rate = 1000 / result["median_ms"]["recallq"] / lanes.count
             figures[turn] = result | {"turns_a_second_for_each_core": round(rate, 2)}
     return figures
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(Path(sys.argv[1])), indent=2))

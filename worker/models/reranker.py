@@ -15,6 +15,8 @@ from worker.models.tokens import Row, Tokens
 Unscored = Literal["too_long", "not_finite", "out_of_time"]
 
 _GPU_PASS_TOKENS = 1024
+_CPU_PASS_TOKENS = 160  # A shorter pass spends much of its time reading the weights.
+_CPU_STEP = 4
 
 
 class Reranker:
@@ -29,6 +31,10 @@ class Reranker:
             raise ModelError(
                 f"{spec.source} gives {sample.size} numbers for a pair. Name a cross-encoder with one logit."
             )
+        self._on_gpu = lanes.provider != "cpu"
+        self._shares_passes = self._session.batchable and (
+            self._on_gpu or (spec.is_checkpoint and self._ignores_neighbours())
+        )
 
     def score(
         self, pairs: Sequence[tuple[str, str]], deadline: float | None = None
@@ -55,23 +61,32 @@ class Reranker:
         ids = {text: self.tokens.head(text, self.spec.max_tokens) for text in texts}
         return [self.tokens.row(ids[query], ids[document]) for query, document in pairs]
 
-    def _shape(self, row: Row) -> tuple[int, int]:
-        """The pairs and tokens of the pass that scores this row.
+    def _ignores_neighbours(self) -> bool:
+        """Whether this processor's kernels round a row alike wherever it lies in a pass."""
+        rows = self._rows([("a " * words, "b") for words in range(1, 6)])
+        alone = [self._session.run([row], RunOptions(), 12).item() for row in rows]
+        return alone == list(self._session.run(rows, RunOptions(), 12).flat)
 
-        A GPU needs batches, but picks its kernels, and so its rounding, by the input's shape. So there too
-        the shape follows from the row alone, and a pass with too few pairs is filled up.
+    def _shape(self, row: Row) -> tuple[int, int]:
+        """The most pairs, and the tokens, of a pass with this row. Padding moves a logit's last bits, so the
+        length follows from the row alone.
         """
-        if self._lanes.provider == "cpu" or not self._session.batchable:
+        if not self._shares_passes:
             return 1, len(row.ids)
-        length = min(max(64, 2 ** math.ceil(math.log2(len(row.ids)))), self.spec.max_tokens)
-        return max(1, _GPU_PASS_TOKENS // length), length
+        if self._on_gpu:
+            tokens, length = _GPU_PASS_TOKENS, max(64, 2 ** math.ceil(math.log2(len(row.ids))))
+        else:
+            tokens, length = _CPU_PASS_TOKENS, _CPU_STEP * math.ceil(len(row.ids) / _CPU_STEP)
+        return max(1, tokens // length), min(length, self.spec.max_tokens)
 
     def _batches(self, rows: dict[int, Row]) -> list[list[int]]:
+        # On a CPU, at least two passes for each lane, or one lane would be left working alone.
+        most = len(rows) if self._on_gpu else math.ceil(len(rows) / (2 * self._lanes.count))
         batches: list[list[int]] = []
         filling: dict[int, list[int]] = {}
         for n, row in rows.items():
             size, length = self._shape(row)
-            if length not in filling or len(filling[length]) == size:
+            if length not in filling or len(filling[length]) == min(size, most):
                 filling[length] = []
                 batches.append(filling[length])
             filling[length].append(n)
@@ -79,5 +94,7 @@ class Reranker:
 
     def _pass(self, rows: list[Row], options: RunOptions) -> list[float]:
         size, length = self._shape(rows[0])
-        logits = self._session.run(rows + rows[:1] * (size - len(rows)), options, length)
+        # A GPU picks its kernels, and so its rounding, by the whole shape, so there a pass is filled up.
+        filler = rows[:1] * (size - len(rows)) if self._on_gpu else []
+        logits = self._session.run(rows + filler, options, length)
         return [float(logit) for logit in logits.flat[: len(rows)]]
