@@ -114,20 +114,22 @@ def run(sets):
             "http": http,
             "cli": shell_calls(deployment.run, folder),
         }
-        for n in range(21):
+        # Whoever goes first finds cold caches, so the order rotates. The command line has rounds of its own.
+        orders = [*itertools.permutations(("client", "async", "http"))] * 4 + [("cli",)] * 6
+        for n, names in enumerate(orders):
             asks = [
-                ("turn, 20 facts", "turn", "small", messages[n]),
-                ("turn, 2,000 facts", "turn", "large", messages[n]),
-                ("turn, 100 KB message", "turn", "large", " ".join(abstracts)[n : n + 100_000] + messages[n]),
-                ("search, 2 documents", "search", "small", queries[n]),
-                ("search, 200 documents", "search", "large", queries[n]),
-            ][: 5 if n < 5 else 2]
+                ("turn, 20 facts", "turn", "small", messages[n % 6]),
+                ("turn, 2,000 facts", "turn", "large", messages[n % 6]),
+                ("turn, 100 KB message", "turn", "large", " ".join(abstracts)[:100_000] + messages[n % 6]),
+                ("search, 2 documents", "search", "small", queries[n % 6]),
+                ("search, 200 documents", "search", "large", queries[n % 6]),
+            ][: 2 if 6 <= n < 24 else 5]
             rounds = [
-                *itertools.product(asks, interfaces),
-                *((step, name) for name in interfaces for step in storage_steps(facts)),
+                *itertools.product(asks, names),
+                *((step, name) for name in names for step in storage_steps(facts)),
             ]
             for (row, operation, scope, argument), name in rounds:
-                if operation in interfaces[name] and (name != "cli" or n < 5):
+                if operation in interfaces[name]:
                     times[row][name].append(timed(interfaces[name][operation], scope, argument)[0])
     added = [
         over_http - direct

@@ -93,11 +93,8 @@ def soak(facts, messages):
                 [{"scope": str(n), "message": draw.choice(messages)} for n in range(first, first + 2000)],
             )
             sizes.append(megabytes(worker))
-        cold = [
-            timed(client.select, f"cold {n}", messages[n])[0]
-            - timed(client.select, f"cold {n}", messages[n])[0]
-            for n in range(10)
-        ]
+        loads = [client.select(f"cold {n}", messages[n]).timings for n in range(10)]
+        cold = [timings["index"] + timings["shortlist"] for timings in loads]
         for scope in list(client.scopes()):
             client.erase(scope)
         lasting = sum(redis.ttl(key) == -1 for key in redis.scan_iter(count=1000))

@@ -1,5 +1,6 @@
 """A worker's child process: its models, its indexes, and the two threads that keep them current."""
 
+import gc
 import threading
 import time
 from collections import defaultdict
@@ -75,6 +76,7 @@ class Node:
             state = self.store.revisions.state()
         self.residents.follow(state)
         if not self._loaded.is_set():
+            gc.freeze()  # Or a full collection would walk every module, in the middle of a turn.
             self._loaded.set()
             self._report()
 
