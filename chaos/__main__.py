@@ -17,8 +17,8 @@ def main() -> int:
     options = parser.parse_args()
     if plant := PLANTS.get(options.plant):
         output = run_planted(plant, [f"--seed={options.seed}", f"--faults={options.faults}"])
-        caught = output.startswith(f"violated {plant.caught_by}:")
-        print(f"{output}{options.plant} was {'' if caught else 'NOT '}caught by `{plant.caught_by}`")
+        caught = any(output.startswith(f"violated {check}:") for check in plant.caught_by)
+        print(f"{output}{options.plant} was {'' if caught else 'NOT '}caught")
         return not caught
     try:
         print(json.dumps(run(options.seed, options.faults)))

@@ -15,7 +15,7 @@ _ROOT = Path(__file__).parents[1]
 
 
 class Plant(NamedTuple):
-    caught_by: Check
+    caught_by: set[Check]  # whichever of these meets the damage first
     file: str
     right: str
     wrong: str
@@ -23,28 +23,30 @@ class Plant(NamedTuple):
 
 PLANTS = {
     "no-fence": Plant(
-        "forgotten", "client/recallq/store/leases.lua", "holder and holder:match('^%S+') == token", "true"
+        {"forgotten"}, "client/recallq/store/leases.lua", "holder and holder:match('^%S+') == token", "true"
     ),
     "forget-leaves-vector": Plant(
-        "forgotten",
+        {"forgotten", "turns"},  # The stray vector also hides a fact that still lacks one.
         "client/recallq/store/memories.lua",
         "call('HDEL', embedded_key(generation, epoch, kind), version)",
         "call('HEXISTS', embedded_key(generation, epoch, kind), version)",
     ),
     "edit-keeps-vector": Plant(
-        "vectors",
+        {"vectors"},
         "client/recallq/store/records.py",
         "content = [memory.text]",
         "content = [memory.id, str(memory.sensitive)]",
     ),
-    "no-sweeper": Plant("progress", "worker/node.py", "self.store.upkeep.sweep()", "False"),
+    "no-sweeper": Plant({"progress"}, "worker/node.py", "self.store.upkeep.sweep()", "False"),
     "stale-index": Plant(
-        "turns", "client/recallq/store/changes.lua", "call('LRANGE', log, 0, position)", "{}"
+        {"turns"}, "client/recallq/store/changes.lua", "call('LRANGE', log, 0, position)", "{}"
     ),
     "no-persistence": Plant(
-        "acknowledged", "worker/private_redis.py", '"appendonly": "yes"', '"appendonly": "no"'
+        {"acknowledged", "turns"}, "worker/private_redis.py", '"appendonly": "yes"', '"appendonly": "no"'
     ),
-    "text-in-log": Plant("logs", "tasks/turns.py", "log.info(event,", "log.info(event, request=job.request,"),
+    "text-in-log": Plant(
+        {"logs"}, "tasks/turns.py", "log.info(event,", "log.info(event, request=job.request,"
+    ),
 }
 
 
