@@ -20,6 +20,12 @@ def test_claims_rotate_across_scopes(client):
     assert embed_all(client.store) == ["a1", "b1", "a2", "a3"]
 
 
+def test_the_end_of_a_backlog_is_shared_with_a_busy_worker(client):
+    client.remember("alice", facts(*"abcdefgh"))
+    claim(client.store, size=1)
+    assert [embed_all(client.store) for _ in range(3)] == [["b", "c", "d", "e"], ["f", "g"], ["h"]]
+
+
 def test_text_that_is_replaced_while_it_is_embedded_gets_the_new_vector(client, server):
     client.remember("alice", [Fact(id="x", text="text A")])
     lease, [old] = claim(client.store)

@@ -17,7 +17,10 @@ give_up.embed, give_up.bulk = park, park
 -- Takes about `args.bytes` of work, a memory from each scope in turn. What failed before goes alone.
 function operations.claim_memories(args)
   local queue, claimed, bytes = args.queue, {}, 0
-  while #claimed < PAGE do
+  -- Leave the other busy workers their share, or one would finish the backlog alone.
+  local waiting = backlog(queue) - call('HLEN', key(queue, 'held'))
+  local share = waiting / (call('ZCARD', key(queue, 'leases')) + 1)
+  while #claimed < math.min(PAGE, share) do
     local epoch, version, suspect = peek(queue)
     if not epoch then break end
     local record, length = stored_record(epoch, version), text_length(epoch, version)
