@@ -31,6 +31,14 @@ def test_a_message_is_deleted_at_its_deadline_even_if_nobody_reads(alice, server
     assert "private message" not in str(server.dump())
 
 
+def test_finishing_a_turn_ends_its_lease(alice, server):
+    alice.submit_turn("alice", "hi")
+    lease, job = claim_turn(alice.store)
+    assert server.redis.keys("*:leases")
+    assert select_everything(alice.store, lease, job)
+    assert (server.redis.keys("*:leases"), lease.items) == ([], [])
+
+
 def test_pending_empty_and_unknown_turns_are_told_apart(alice):
     assert alice.selection("alice", alice.submit_turn("alice", "hi"), timeout=0).status == "pending"
     empty = alice.select("nobody", "hi")

@@ -112,9 +112,11 @@ function operations.claim_job(args)
   return false
 end
 
+-- A lease holds one job, so this ends it too.
 function operations.finish(args)
   local queue, epoch, id = args.queue, args.epoch, args.id
   if not holds(queue, args.token, epoch, id) then return false end
+  call('ZREM', key(queue, 'leases'), args.token)
   if tonumber(call('HGET', key('job', id), 'deadline') or 0) < now then return expire(queue, epoch, id) end
   count(queue .. ':pairs', args.pairs)
   return finalise(queue, epoch, id, args.status, 'outcome', next_raw_value(), 'generation', args.generation)

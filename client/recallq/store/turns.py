@@ -89,4 +89,6 @@ class Turns:
             status=outcome.status,
             pairs=outcome.pairs_scored,
         )
+        if committed:
+            lease.items.clear()  # There is nothing left to release.
         return bool(committed)
