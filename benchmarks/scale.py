@@ -41,13 +41,13 @@ def facts_a_second(client, memories):
 def doubling(deployment, queue, rate):
     """One worker on one core, then one on each of two. Redis and the callers share those same cores."""
     rates = {1: [], 2: []}
-    deployment.start(queue, launcher=["taskset", "-c", "0"])
-    for _ in range(3):
+    [first] = deployment.start(queue, launcher=["taskset", "-c", "0"])
+    for _ in range(7):
         rates[1].append(rate())
         [second] = deployment.start(queue, launcher=["taskset", "-c", "1"])
         rates[2].append(rate())
         second.stop()
-    deployment.workers[-4].stop()
+    first.stop()
     one, two = median(rates[1]), median(rates[2])
     return {"one": round(one, 1), "two": round(two, 1), "ratio": round(two / one, 2)}
 
