@@ -63,6 +63,9 @@ def run(sets: Path) -> dict:
             "cores": lanes.count,
             "query_ms": round(1000 * median(queries), 1),
             "rerank": race(reranker.score, peers.rerank, jobs),
+            "rerank_int8": race(
+                Reranker(load_profile("lite-int8").reranker, lanes).score, peers.rerank, jobs
+            ),
             "embed_short": race(embedder.embed_passages, peers.embed, short),
             "embed_mixed": race(embedder.embed_passages, peers.embed, mixed),
         }

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from itertools import product
 from statistics import mean
 
 from benchmarks.bench import deployed, load, megabytes, picks, rows_in, spread, timed
@@ -16,23 +17,28 @@ def full_shortlist(client, scope, message, selection):
     return [(message, text) for one in selection.explain for text in texts_of(client.get(scope, one.id))[:5]]
 
 
-def race(client, peers, turns):
+def race(client, int8_client, peers, turns):
     """Everyone takes each turn in succession, so that a slow spell of the machine falls on all."""
     times, pairs, kept, wanted = defaultdict(list), defaultdict(list), 0, 0
     for scope in {scope for scope, _ in turns}:
-        client.select(scope, "Warm this scope's index")
+        for each in (client, int8_client):
+            each.select(scope, "Warm this scope's index")
     peers.rerank([("Warm", "up")] * 24)
     for scope, message in turns:
-        ours, screened = timed(client.select, scope, message)
-        slower, exhaustive = timed(client.select, scope, message, exhaustive=True, explain=True)
-        assert screened.status == exhaustive.status == "complete"
-        shortlist = full_shortlist(client, scope, message, exhaustive)
-        theirs = {name: 1000 * seconds for name, seconds in peers.rerank(shortlist).items()}
-        for name, milliseconds in ({"recallq": ours, "recallq, exhaustive": slower} | theirs).items():
+        ours = {
+            "recallq": timed(client.select, scope, message),
+            "recallq, lite-int8": timed(int8_client.select, scope, message),
+            "recallq, exhaustive": timed(client.select, scope, message, exhaustive=True, explain=True),
+        }
+        for name, (milliseconds, selection) in ours.items():
+            assert selection.status == "complete"
             times[name].append(milliseconds)
-        counts = {"recallq": screened.pairs_scored, "recallq, exhaustive": exhaustive.pairs_scored}
-        for name, count in (counts | {"peers": len(shortlist)}).items():
-            pairs[name].append(count)
+            pairs[name].append(selection.pairs_scored)
+        screened, _, exhaustive = (selection for _, selection in ours.values())
+        shortlist = full_shortlist(client, scope, message, exhaustive)
+        pairs["peers"].append(len(shortlist))
+        for name, seconds in (theirs := peers.rerank(shortlist)).items():
+            times[name].append(1000 * seconds)
         kept, wanted = kept + len(picks(screened) & picks(exhaustive)), wanted + len(picks(exhaustive))
     fastest_peer = min(mean(times[name]) for name in theirs)
     return {
@@ -40,7 +46,7 @@ def race(client, peers, turns):
         "ms": {name: spread(milliseconds) for name, milliseconds in times.items()},
         "pairs": {name: round(mean(counts), 1) for name, counts in pairs.items()},
         "kept": f"{kept} of {wanted}",
-        "speedup": round(fastest_peer / mean(times["recallq"]), 2),
+        "speedup": {name: round(fastest_peer / mean(times[name]), 2) for name in ours},
     }
 
 
@@ -72,17 +78,22 @@ def run(sets):
     requests = [
         (draw.choice([s for s in library_of if library_of[s] == library]), text) for library, text in metatool
     ]
-    with deployed("embed", "rerank") as deployment, Peers() as peers:
-        client = deployment.client
-        load(client, facts)
-        alone = race(client, peers, locomo + prefeval)
-        for scope, library in library_of.items():
+    with (
+        deployed("embed", "rerank") as deployment,
+        deployed("embed", "rerank", profile="lite-int8") as int8,
+        Peers() as peers,
+    ):
+        clients = deployment.client, int8.client
+        for client in clients:
+            load(client, facts)
+        alone = race(*clients, peers, locomo + prefeval)
+        for client, (scope, library) in product(clients, library_of.items()):
             load(client, [row for row in skills if row["scope"] == library], scope)
         return {
-            "facts_and_skills": race(client, peers, locomo + prefeval + requests),
+            "facts_and_skills": race(*clients, peers, locomo + prefeval + requests),
             "facts_alone": alone,
             "outside_the_models_ms": overhead(
-                client, facts, [message for _, message in (locomo + prefeval) * 3]
+                deployment.client, facts, [message for _, message in (locomo + prefeval) * 3]
             ),
             "rerank_worker_mb": megabytes(deployment.workers[1]),
         }

@@ -8,7 +8,10 @@ from recallq.errors import ModelError
 from worker.models import graph
 from worker.models.embedder import Embedder
 from worker.models.files import prepare
+from worker.models.reranker import Reranker
 from worker.models.session import RunOptions, Session
+from worker.models.specs import RerankerSpec
+from worker.profile import load_profile
 
 PROFILES = ["lite", "multilingual"]
 BERT = {"model_type": "bert", "hidden_act": "gelu", "hidden_size": 8, "num_attention_heads": 2}
@@ -25,6 +28,20 @@ def test_vectors_match_sentence_transformers(models, reference, profile):
 def test_logits_match_sentence_transformers(models, reference, profile):
     _, reranker = models(profile)
     np.testing.assert_allclose(reranker.score(reference["pairs"]), reference[profile]["logits"], atol=1e-3)
+
+
+def test_an_int8_graph_stays_near_the_logits_and_ignores_neighbours(models, two_lanes, reference):
+    exact, pairs = models("lite")[1], reference["pairs"]
+    reranker = Reranker(load_profile("lite-int8").reranker, two_lanes)
+    logits = reranker.score(pairs * 4)
+    np.testing.assert_allclose(logits[: len(pairs)], reference["lite"]["logits"], atol=1)
+    assert logits == [reranker.score([pair])[0] for pair in pairs] * 4 != exact.score(pairs * 4)
+    assert reranker.spec.fingerprint != exact.spec.fingerprint
+
+
+def test_a_published_graph_cannot_be_quantized():
+    with pytest.raises(ValueError, match="int8 needs"):
+        RerankerSpec(source="some/model", weights="model.onnx", int8=True)
 
 
 def test_the_shortened_last_layer_gives_the_first_token_of_the_full_one(models, two_lanes, reference):

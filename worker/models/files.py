@@ -53,14 +53,15 @@ def _prepare(spec: S) -> ModelFiles[S]:
         # The Hub's cache names a snapshot for its commit, so every other file comes from the same one.
         spec = spec.model_copy(update={"commit": folder.name})
     hashes = {name: _verify(spec, name) for name in spec.hashes}
-    external, quantized = ([], False) if spec.is_checkpoint else _inspect(weights, hashes[spec.weights])
+    int8 = isinstance(spec, RerankerSpec) and spec.int8
+    external, quantized = ([], int8) if spec.is_checkpoint else _inspect(weights, hashes[spec.weights])
     for location in external:
         name = str(PurePosixPath(spec.weights).parent / location)
         hashes[name] = _verify(spec, name)
     spec = spec.model_copy(update={"files": hashes})
     if isinstance(spec, RerankerSpec) and spec.manifest:
         _check_manifest(spec, spec.manifest)
-    graph = _built_graph(spec, folder) if spec.is_checkpoint else weights
+    graph = _built_graph(spec, folder, int8) if spec.is_checkpoint else weights
     return ModelFiles(spec, folder / TOKENIZER, graph, quantized)
 
 
@@ -128,7 +129,7 @@ def _inspect(weights: Path, sha256: str) -> Any:
     return _remembered(sha256, inspect)
 
 
-def _built_graph(spec: ModelSpec, folder: Path) -> Path:
+def _built_graph(spec: ModelSpec, folder: Path, int8: bool) -> Path:
     head = spec.pooling if isinstance(spec, EmbedderSpec) else "logit"
 
     def build(target: Path) -> None:
@@ -136,9 +137,9 @@ def _built_graph(spec: ModelSpec, folder: Path) -> Path:
         from worker.models import graph
 
         log.info("building_graph", model=spec.source)
-        graph.build(folder / spec.weights, folder / CONFIG, head, target)
+        graph.build(folder / spec.weights, folder / CONFIG, head, target, int8=int8)
 
-    graph = _once([spec.files[spec.weights], spec.files[CONFIG], head], ".onnx", build)
+    graph = _once([spec.files[spec.weights], spec.files[CONFIG], head, int8], ".onnx", build)
     _check_built_weights(graph.with_suffix(".data"))
     _check_positions(spec, json.loads((folder / CONFIG).read_bytes()))
     return graph

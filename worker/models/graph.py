@@ -31,11 +31,11 @@ def inspect(path: Path) -> tuple[list[str], bool]:
     return external, any("Quantize" in node.op_type for node in graph.node)
 
 
-def build(checkpoint: Path, config: Path, head: str, target: Path) -> None:
+def build(checkpoint: Path, config: Path, head: str, target: Path, *, int8: bool = False) -> None:
     """Write a graph to `target` and its weights beside it. `head` is "mean", "cls" or "logit"."""
     try:
         with safe_open(checkpoint, "numpy") as tensors, target.with_suffix(".data").open("wb") as data:
-            model = _Encoder(json.loads(config.read_bytes()), tensors, data).model(head)
+            model = _Encoder(json.loads(config.read_bytes()), tensors, data, int8).model(head)
             data.flush()
             os.fsync(data.fileno())
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -49,8 +49,8 @@ def build(checkpoint: Path, config: Path, head: str, target: Path) -> None:
 class _Graph:
     """Collects nodes, and streams weights to a file that ONNX Runtime maps instead of copying."""
 
-    def __init__(self, data: BinaryIO) -> None:
-        self.data = data
+    def __init__(self, data: BinaryIO, int8: bool) -> None:
+        self.data, self.int8 = data, int8
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[TensorProto] = []
 
@@ -59,15 +59,22 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
-    def constant(self, value: object) -> str:
-        self.weights.append(numpy_helper.from_array(np.array(value, np.int64), f"c{len(self.weights)}"))
+    def constant(self, value: object, kind: type = np.int64) -> str:
+        self.weights.append(numpy_helper.from_array(np.array(value, kind), f"c{len(self.weights)}"))
         return self.weights[-1].name
 
     def weight(self, array: Array) -> str:
         return self.stream(array.shape, [array])
 
-    def dense(self, x: str, matrix: Array, bias: Array) -> str:
-        return self.op("Gemm", x, self.weight(matrix.T), self.weight(bias))
+    def dense(self, x: str, matrix: Array, bias: Array | None = None) -> str:
+        added = [] if bias is None else [self.weight(bias)]
+        if not self.int8:
+            return self.op("Gemm" if added else "MatMul", x, self.weight(matrix.T), *added)
+        # Seven bits, because without VNNI the sums of eight-bit products overflow.
+        scales = np.abs(matrix).max(1).clip(1e-12) / 63
+        steps, no_offset = self.constant(np.round(matrix.T / scales), np.int8), ""
+        inputs = x, steps, self.weight(scales), no_offset, *added
+        return self.op("DynamicQuantizeMatMul", *inputs, domain="com.microsoft")
 
     def reshape(self, x: str, *shape: int) -> str:
         return self.op("Reshape", x, self.constant(shape))
@@ -94,8 +101,8 @@ class _Encoder(_Graph):
     takes nine times as long as the LayerNormalization it replaces.
     """
 
-    def __init__(self, config: dict[str, Any], tensors: Any, data: BinaryIO) -> None:
-        super().__init__(data)
+    def __init__(self, config: dict[str, Any], tensors: Any, data: BinaryIO, int8: bool) -> None:
+        super().__init__(data, int8)
         kind = config["model_type"], config["hidden_act"], config.get("position_embedding_type", "absolute")
         if kind not in {("bert", "gelu", "absolute"), ("xlm-roberta", "gelu", "absolute")}:
             raise ValueError(f"only BERT and XLM-R with GELU and absolute positions are built, not {kind}")
@@ -133,7 +140,8 @@ class _Encoder(_Graph):
         inputs = [helper.make_tensor_value_info(n, TensorProto.INT64, ["batch", "tokens"]) for n in names]
         output = helper.make_tensor_value_info("output", TensorProto.FLOAT, None)
         graph = helper.make_graph(self.nodes, head, inputs, [output], self.weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+        opsets = [helper.make_opsetid("", 20)] + [helper.make_opsetid("com.microsoft", 1)] * self.int8
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
     def embeddings(self) -> str:
         # The table is most of a multilingual model, so it is copied a block at a time.
@@ -157,7 +165,7 @@ class _Encoder(_Graph):
         def heads(states: str, *order: int) -> str:
             return self.transpose(self.op("Reshape", states, self.by_head), *order)
 
-        keys, values = (self.op("MatMul", x, self.weight(matrix.T)) for matrix in self.keys_and_values(name))
+        keys, values = (self.dense(x, matrix) for matrix in self.keys_and_values(name))
         scores = self.op("MatMul", heads(self.queries(name, x), 1, 2, 0, 3), heads(keys, 1, 2, 3, 0))
         mixed = self.op("MatMul", self.attention(scores), heads(values, 1, 2, 0, 3))
         return self.finish_layer(name, x, self.transpose(mixed, 2, 0, 1, 3))

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import operator
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from recallq.fields import Record
 
@@ -74,3 +75,10 @@ class RerankerSpec(ModelSpec):
 
     max_tokens: TokenLimit = 512
     manifest: FileName | None = None
+    int8: bool = Field(default=False, exclude_if=operator.not_)  # quantize a checkpoint's graph
+
+    @model_validator(mode="after")
+    def _check_int8(self) -> Self:
+        if self.int8 and not self.is_checkpoint:
+            raise ValueError("int8 needs .safetensors weights, because an ONNX graph runs as it is")
+        return self
