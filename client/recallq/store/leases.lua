@@ -12,6 +12,8 @@ local function revision_queue(generation, name) return 'r:' .. generation .. ':'
 
 local function backlog(queue, epoch) return tonumber(call('HGET', key(queue, 'backlog'), epoch or 'all') or 0) end
 
+local function count_waiting(queue) return backlog(queue) - call('HLEN', key(queue, 'held')) end
+
 local function add_to_backlog(queue, epoch, amount)
   for _, field in ipairs { epoch, 'all' } do
     if call('HINCRBY', key(queue, 'backlog'), field, digits(amount)) == 0 then

@@ -96,7 +96,7 @@ function operations.claim_job(args)
     if not epoch then break end
     local left = (call('HGET', key('job', id), 'deadline') or 0) - now
     -- A job that is unlikely to finish gives way to the others, so that overload wastes no scoring.
-    local others_wait = backlog(queue) - call('HLEN', key(queue, 'held')) > 1
+    local others_wait = count_waiting(queue) > 1
     local request = call('GET', key('job', id, 'request'))
     if request and left > (others_wait and args.needed_ms or 0) then
       hold(queue, args.token, epoch, id)

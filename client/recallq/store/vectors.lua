@@ -18,8 +18,7 @@ give_up.embed, give_up.bulk = park, park
 function operations.claim_memories(args)
   local queue, claimed, bytes = args.queue, {}, 0
   -- Leave the other busy workers their share, or one would finish the backlog alone.
-  local waiting = backlog(queue) - call('HLEN', key(queue, 'held'))
-  local share = waiting / (call('ZCARD', key(queue, 'leases')) + 1)
+  local share = count_waiting(queue) / (call('ZCARD', key(queue, 'leases')) + 1)
   while #claimed < math.min(PAGE, share) do
     local epoch, version, suspect = peek(queue)
     if not epoch then break end
