@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from safetensors.numpy import save_file
 
@@ -37,6 +38,12 @@ def test_an_int8_graph_stays_near_the_logits_and_ignores_neighbours(models, two_
     np.testing.assert_allclose(logits[: len(pairs)], reference["lite"]["logits"], atol=1)
     assert logits == [reranker.score([pair])[0] for pair in pairs] * 4 != exact.score(pairs * 4)
     assert reranker.spec.fingerprint != exact.spec.fingerprint
+
+
+def test_int8_weights_lie_in_the_file_whose_hash_is_checked():
+    built = onnx.load(prepare(load_profile("lite-int8").reranker).graph, load_external_data=False)
+    steps = [tensor for tensor in built.graph.initializer if tensor.data_type == onnx.TensorProto.INT8]
+    assert {tensor.data_location for tensor in steps} == {onnx.TensorProto.EXTERNAL}
 
 
 def test_a_published_graph_cannot_be_quantized():

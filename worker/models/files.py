@@ -18,7 +18,7 @@ from worker.models.specs import CONFIG, TOKENIZER, EmbedderSpec, ModelSpec, Rera
 S = TypeVar("S", bound=ModelSpec)
 
 # Part of every cache key. Raise it with any change to what graph.py writes or reports.
-BUILDER_VERSION = 2
+BUILDER_VERSION = 3
 
 log = structlog.get_logger()
 

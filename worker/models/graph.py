@@ -59,12 +59,12 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
-    def constant(self, value: object, kind: type = np.int64) -> str:
-        self.weights.append(numpy_helper.from_array(np.array(value, kind), f"c{len(self.weights)}"))
+    def constant(self, value: object) -> str:
+        self.weights.append(numpy_helper.from_array(np.array(value, np.int64), f"c{len(self.weights)}"))
         return self.weights[-1].name
 
-    def weight(self, array: Array) -> str:
-        return self.stream(array.shape, [array])
+    def weight(self, array: Array, dtype: str = "<f4") -> str:
+        return self.stream(array.shape, [array], dtype)
 
     def dense(self, x: str, matrix: Array, bias: Array | None = None) -> str:
         added = [] if bias is None else [self.weight(bias)]
@@ -72,7 +72,7 @@ class _Graph:
             return self.op("Gemm" if added else "MatMul", x, self.weight(matrix.T), *added)
         # Seven bits, because without VNNI the sums of eight-bit products overflow.
         scales = np.abs(matrix).max(1).clip(1e-12) / 63
-        steps, no_offset = self.constant(np.round(matrix.T / scales), np.int8), ""
+        steps, no_offset = self.weight(np.round(matrix.T / scales), "int8"), ""
         inputs = x, steps, self.weight(scales), no_offset, *added
         return self.op("DynamicQuantizeMatMul", *inputs, domain="com.microsoft")
 
@@ -82,10 +82,11 @@ class _Graph:
     def transpose(self, x: str, *order: int) -> str:
         return self.op("Transpose", x, perm=order)
 
-    def stream(self, shape: Iterable[int], blocks: Iterable[Array]) -> str:
+    def stream(self, shape: Iterable[int], blocks: Iterable[Array], dtype: str = "<f4") -> str:
         offset = self.data.seek(-self.data.tell() % _PAGE, os.SEEK_CUR)
-        length = sum(self.data.write(block.astype("<f4").tobytes()) for block in blocks)
-        tensor = TensorProto(name=f"w{len(self.weights)}", data_type=TensorProto.FLOAT, dims=shape)
+        length = sum(self.data.write(block.astype(dtype).tobytes()) for block in blocks)
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        tensor = TensorProto(name=f"w{len(self.weights)}", data_type=kind, dims=shape)
         tensor.data_location = TensorProto.EXTERNAL
         for key, value in {"location": Path(self.data.name).name, "offset": offset, "length": length}.items():
             tensor.external_data.add(key=key, value=str(value))
