@@ -9,8 +9,8 @@ import numpy as np
 import psutil
 
 from recallq.store.leases import Lease
-from tests.rig import Deployment, Server
-from worker.packing import pack
+from tests.support.rig import Deployment, Server
+from worker.index.packing import pack
 
 
 @contextmanager

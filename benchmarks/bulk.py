@@ -15,11 +15,11 @@ import psutil
 from benchmarks.bench import commit_random_vectors, deployed, distinct_facts, load, rows_in, spread, timed
 from benchmarks.kernels import race, texts_in
 from benchmarks.peers import Peers
-from tests.rig import RECALLQ, Server, clean_environment
+from tests.support.rig import RECALLQ, Server, clean_environment
+from worker.index.packing import pack, unpack
 from worker.models.embedder import Embedder
-from worker.models.session import Lanes
-from worker.packing import pack, unpack
-from worker.profile import load_profile
+from worker.models.lanes import Lanes
+from worker.profiles.loader import load_profile
 
 
 def embedding(sets):

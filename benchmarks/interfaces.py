@@ -16,7 +16,7 @@ import httpx
 from benchmarks.bench import deployed, distinct_facts, timed
 from benchmarks.kernels import texts_in
 from recallq import AsyncClient
-from tests.rig import RECALLQ, clean_environment
+from tests.support.rig import RECALLQ, clean_environment
 
 
 def python_calls(client, finish=lambda result: result):

@@ -9,9 +9,9 @@ from statistics import median
 
 from benchmarks.peers import Peers
 from worker.models.embedder import Embedder
+from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
-from worker.models.session import Lanes
-from worker.profile import load_profile
+from worker.profiles.loader import load_profile
 
 SHORTLIST = 24
 

@@ -11,9 +11,9 @@ from benchmarks.kernels import texts_in
 from recallq import Document
 from recallq.store.leases import Lease
 from recallq.store.records import digest
-from tests.stem_layouts import make_embedder
-from tests.workers.checks import variant_of_lite
-from worker.passages import Cut
+from tests.support.checks import variant_of_lite
+from tests.support.stem_layouts import make_embedder
+from worker.search.passages import Cut
 
 WIDTH = 768
 PASSAGES_A_DOCUMENT = 10

@@ -10,7 +10,7 @@ from typing import Self
 
 from platformdirs import user_cache_path
 
-from worker.models.session import usable_cores
+from worker.models.lanes import usable_cores
 
 
 class Peers:

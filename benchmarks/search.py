@@ -3,7 +3,7 @@
 from statistics import mean
 
 from benchmarks.bench import deployed, load, rows_in
-from worker.search_evaluation import measure
+from worker.evaluation.searches import measure
 
 
 def run(sets):

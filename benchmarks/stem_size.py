@@ -15,10 +15,10 @@ from tokenizers import Tokenizer
 
 from benchmarks.kernels import race, seconds, shortlists
 from worker.models.files import prepare
+from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
-from worker.models.session import Lanes
 from worker.models.specs import RerankerSpec
-from worker.profile import load_profile
+from worker.profiles.loader import load_profile
 
 VOCABULARY, WIDTH, INNER, HEADS, LAYERS, POSITIONS = 250_048, 768, 3072, 12, 12, 8192
 HEAD = WIDTH // HEADS

@@ -11,12 +11,12 @@ from chaos.violations import eventually, require
 from recallq import Document
 from recallq.store.changes import Source
 from tests.conftest import PERMANENT
+from worker.index.packing import unpack
 from worker.models.embedder import Embedder
-from worker.models.session import Lanes
-from worker.packing import unpack
-from worker.passages import Cut, cut_document, embedded_text
-from worker.recording import profile_in
-from worker.shortlist import texts_of
+from worker.models.lanes import Lanes
+from worker.search.passages import Cut, cut_document, embedded_text
+from worker.selection.shortlist import texts_of
+from worker.switching.recorded import profile_in
 
 _TOLERANCE = 1e-3  # float16's rounding, and a batch's padding
 

@@ -7,9 +7,9 @@ from random import Random
 from chaos.network import Link, Network
 from chaos.violations import eventually, require
 from recallq.store.revisions import State
-from tests.rig import QUEUES, Deployment, Server, Worker
-from worker.profile import load_profile, resolve_profile
-from worker.recording import entry_of
+from tests.support.rig import QUEUES, Deployment, Server, Worker
+from worker.profiles.loader import load_profile, resolve_profile
+from worker.switching.recorded import entry_of
 
 
 class Cluster:

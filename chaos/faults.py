@@ -15,7 +15,7 @@ from chaos.network import Commit, Trap
 from chaos.scopes import Scope
 from chaos.violations import eventually, require
 from recallq import Fact
-from tests.rig import QUEUES
+from tests.support.rig import QUEUES
 
 
 class Faults:

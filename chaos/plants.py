@@ -37,12 +37,15 @@ PLANTS = {
         "content = [memory.text]",
         "content = [memory.id, str(memory.sensitive)]",
     ),
-    "no-sweeper": Plant({"progress"}, "worker/node.py", "self.store.upkeep.sweep()", "False"),
+    "no-sweeper": Plant({"progress"}, "worker/runtime/process.py", "self.store.upkeep.sweep()", "False"),
     "stale-index": Plant(
         {"turns"}, "client/recallq/store/changes.lua", "call('LRANGE', log, 0, position)", "{}"
     ),
     "no-persistence": Plant(
-        {"acknowledged", "turns"}, "worker/private_redis.py", '"appendonly": "yes"', '"appendonly": "no"'
+        {"acknowledged", "turns"},
+        "worker/operations/private_redis.py",
+        '"appendonly": "yes"',
+        '"appendonly": "no"',
     ),
     "text-in-log": Plant(
         {"logs"}, "tasks/turns.py", "log.info(event,", "log.info(event, request=job.request,"

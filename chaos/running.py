@@ -15,7 +15,7 @@ from chaos.checks import check_erased, check_running, check_settled
 from chaos.cluster import Cluster
 from chaos.faults import Faults
 from chaos.scopes import Scope
-from tests.rig import Deployment, Server
+from tests.support.rig import Deployment, Server
 
 _SCOPES = 4
 _STEP_SECONDS = 0.2

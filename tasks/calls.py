@@ -13,8 +13,8 @@ from celery import Task
 from recallq.client import Client
 from recallq.errors import InvalidInput, RecallqError, Unavailable
 from tasks.turns import score_next_turn
-from worker.app import app
-from worker.node import Node
+from worker.runtime.app import app
+from worker.runtime.process import WorkerProcess
 
 log = structlog.get_logger()
 
@@ -35,14 +35,14 @@ def forget(task: Task, /, *args: Any, **kwargs: Any) -> None:
 
 @app.task(name="recallq.select", bind=True, shared=False)
 def select(task: Task, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
-    node, client = Node.current, _client()
+    process, client = WorkerProcess.current, _client()
     with _reporting_errors(task):
         turn_id = _call("submit_turn", (scope, *args), kwargs)
         # This may be the only rerank worker, so it scores turns while it waits for its own.
         pause = 0.0
         while client.selection(scope, turn_id, pause).status == "pending":
-            pause = 0 if node.queue == "rerank" and score_next_turn(node) else 0.1
-        node.store.replies.send_selection(task.request.id, scope, lambda: client.selection(scope, turn_id))
+            pause = 0 if process.queue == "rerank" and score_next_turn(process) else 0.1
+        process.store.replies.send_selection(task.request.id, scope, lambda: client.selection(scope, turn_id))
 
 
 @cache
@@ -71,7 +71,7 @@ def _write(method: str, args: Any, kwargs: Any) -> Any:
 
 def _reply(task: Task, result: int | RecallqError) -> None:
     if not task.request.ignore_result:
-        Node.current.store.replies.send(task.request.id, result)
+        WorkerProcess.current.store.replies.send(task.request.id, result)
 
 
 @contextmanager

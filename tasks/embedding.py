@@ -1,31 +1,31 @@
 """Wake-ups of the `embed` and `bulk` queues: a slice for each live revision in turn."""
 
 from recallq.store.leases import Lease
-from worker.app import app
-from worker.embedding import embed_slice
-from worker.node import Node
+from worker.jobs.embedding import embed_slice
+from worker.runtime.app import app
+from worker.runtime.process import WorkerProcess
 
 
 @app.task(name="recallq.wake_embed", shared=False)
 def wake_embed() -> None:
-    Node.current.drain(embed_next_slices)
+    WorkerProcess.current.drain(embed_next_slices)
 
 
 @app.task(name="recallq.wake_bulk", shared=False)
 def wake_bulk() -> None:
-    Node.current.drain(embed_next_slices)
+    WorkerProcess.current.drain(embed_next_slices)
 
 
-def embed_next_slices(node: Node) -> bool:
-    store, embedders, worked = node.store, node.residents.embedders, False
+def embed_next_slices(process: WorkerProcess) -> bool:
+    store, embedders, worked = process.store, process.models.embedders, False
     state = store.revisions.state()
     for generation, slot in {
         slot.generation: slot for slot in state.live if slot.profile in embedders
     }.items():
-        if node.queue == "bulk":
+        if process.queue == "bulk":
             worked |= store.vectors.backfill(generation)
-        with node.holder.holding(Lease(node.queue, generation)) as lease:
-            worked |= embed_slice(store, lease, embedders[slot.profile], node.paces[slot.revision])
+        with process.leases.holding(Lease(process.queue, generation)) as lease:
+            worked |= embed_slice(store, lease, embedders[slot.profile], process.paces[slot.revision])
     if worked and state.building:
         store.revisions.activate_if_ready()
     return worked

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from recallq import Client
-from tests.rig import QUEUES, Deployment, Server
+from tests.support.rig import QUEUES, Deployment, Server
 
 # What may stay once every scope is erased and no turn is kept: nothing that grows with use.
 PERMANENT = re.compile(

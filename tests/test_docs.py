@@ -8,11 +8,11 @@ from typing import get_args
 import pytest
 
 from recallq.results import Status, WarningCode
-from tests.http.serving import TOKEN, serving
-from tests.reference import DOCS, PAGES
-from tests.rig import clean_environment
-from tests.workers.samples import DIET
-from worker.profile import load_profile
+from tests.support.reference import DOCS, PAGES
+from tests.support.rig import clean_environment
+from tests.support.samples import DIET
+from tests.support.serving import TOKEN, serving
+from worker.profiles.loader import load_profile
 
 ROOT = DOCS.parent
 
@@ -23,7 +23,7 @@ def examples(path, language):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_references_match_the_code(name):
-    assert (DOCS / name).read_text() == PAGES[name](), "run `python -m tests.reference`"
+    assert (DOCS / name).read_text() == PAGES[name](), "run `python -m tests.support.reference`"
 
 
 def test_every_status_and_warning_is_documented():

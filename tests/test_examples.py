@@ -8,8 +8,8 @@ import pytest
 
 from examples import chat
 from recallq import AsyncClient, Fact, Selection
-from tests.http.serving import TOKEN, serving
-from tests.rig import clean_environment
+from tests.support.rig import clean_environment
+from tests.support.serving import TOKEN, serving
 
 EXAMPLES = Path(chat.__file__).parent
 
@@ -49,7 +49,7 @@ def test_the_chat_handler_uses_a_partial_selection_and_says_that_it_is_one():
     assert chat.describe(selection) == ["Known: Alice rows.", chat.MEMORY_GAP]
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
+@pytest.mark.skipif(not shutil.which("node"), reason="WorkerProcess.js is not installed")
 def test_the_node_script_gets_a_selection_over_http(deployment):
     with serving(deployment.url) as api:
         printed = output_of("node", EXAMPLES / "chat.mjs", api.url, api_token=TOKEN)

@@ -9,15 +9,15 @@ from typing import Literal
 from pydantic import Field
 
 from recallq.fields import Record
-from recallq.results import Assessment, WarningCode
+from recallq.results import CandidateScores, WarningCode
 
 
-class Verdict(Assessment):
+class StoredCandidate(CandidateScores):
     version: int
     passage: int | None = None  # its position in the document
 
 
-class Remark(Record):
+class StoredWarning(Record):
     """A warning before its version is resolved to an id."""
 
     code: WarningCode
@@ -27,10 +27,10 @@ class Remark(Record):
 
 class Outcome(Record):
     status: Literal["complete", "partial", "expired", "failed"]
-    verdicts: list[Verdict] = Field(default_factory=list)  # the selected ones come best first
+    verdicts: list[StoredCandidate] = Field(default_factory=list)  # the selected ones come best first
     explained: bool = False  # whether the verdicts are all the candidates, or only the selected
     pairs_scored: int = 0
     revision: str | None = None
     calibration: str | None = None
-    warnings: list[Remark] = Field(default_factory=list)
+    warnings: list[StoredWarning] = Field(default_factory=list)
     timings: dict[str, float] = Field(default_factory=dict)

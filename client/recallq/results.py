@@ -34,7 +34,7 @@ WarningCode = Literal[
 ]
 
 
-class Notice(Record):
+class ResultWarning(Record):
     """One warning. `code` is stable; `memory_id` names the memory concerned, if there is one."""
 
     code: WarningCode
@@ -42,7 +42,7 @@ class Notice(Record):
     memory_id: str | None = None
 
 
-class Assessment(Record):
+class CandidateScores(Record):
     """How one candidate fared. `relevance` is the value that was compared with `threshold`."""
 
     fate: Fate
@@ -56,7 +56,7 @@ class Assessment(Record):
     pairs_skipped: int = 0
 
 
-class Candidate(Assessment):
+class Candidate(CandidateScores):
     """An entry of `explain`. `start` and `end` locate a passage in its document."""
 
     id: str
@@ -92,7 +92,7 @@ class _Result(Record):
     pairs_scored: int = 0
     revision: str | None = None
     calibration: str | None = None
-    warnings: list[Notice] = Field(default_factory=list)
+    warnings: list[ResultWarning] = Field(default_factory=list)
     timings: dict[str, float] = Field(default_factory=dict, description="Milliseconds by stage.")
     explain: list[Candidate] = Field(default_factory=list)
 

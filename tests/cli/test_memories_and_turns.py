@@ -1,6 +1,6 @@
 import json
 
-from tests.workers.samples import BACKUP, BOOK, DIET, DINNER, RUNBOOK
+from tests.support.samples import BACKUP, BOOK, DIET, DINNER, RUNBOOK
 
 
 def test_the_shell_remembers_scores_searches_forgets_and_erases(deployment):

@@ -6,9 +6,9 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from recallq import Fact
-from tests.rig import QUEUES, RECALLQ, clean_environment
-from tests.store.steps import claim, entry
-from tests.workers.samples import DIET, DINNER
+from tests.support.rig import QUEUES, RECALLQ, clean_environment
+from tests.support.samples import DIET, DINNER
+from tests.support.store_steps import claim, entry
 
 
 @contextmanager

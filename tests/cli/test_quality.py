@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import wait_until
-from tests.stem_layouts import make_stem_profile
-from tests.workers.checks import variant_of_lite
-from tests.workers.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK, ids
-from worker.profile import load_profile, resolve_profile
-from worker.sets import read_set
+from tests.support.checks import variant_of_lite
+from tests.support.rig import wait_until
+from tests.support.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK, ids
+from tests.support.stem_layouts import make_stem_profile
+from worker.evaluation.sets import read_set
+from worker.profiles.loader import load_profile, resolve_profile
 
 CONVERSATIONS = Path(__file__).parents[1] / "sets/conversations"
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from recallq import Client
-from tests.rig import RECALLQ, clean_environment, wait_until
-from tests.workers.samples import DIET, DINNER, ids
+from tests.support.rig import RECALLQ, clean_environment, wait_until
+from tests.support.samples import DIET, DINNER, ids
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from contextlib import closing
 import httpx
 
 from recallq import limits
-from tests.http.serving import AUTHORISED, TOKEN, serving
+from tests.support.serving import AUTHORISED, TOKEN, serving
 from worker.http.problems import BODY_BYTES
 
 

@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from recallq import AsyncClient
-from tests.http.serving import AUTHORISED, TOKEN
+from tests.support.serving import AUTHORISED, TOKEN
 from worker.http import create_app
 
 NAMES = [

@@ -7,12 +7,12 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.stem_layouts import built_in_specs, make_stem_profile
+from tests.support.stem_layouts import built_in_specs, make_stem_profile
 from worker.models.embedder import Embedder
 from worker.models.hub import download
+from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
-from worker.models.session import Lanes
-from worker.profile import load_profile
+from worker.profiles.loader import load_profile
 
 
 @pytest.fixture(scope="session")

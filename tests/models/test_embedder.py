@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recallq.errors import ModelError
-from tests.stem_layouts import make_embedder
+from tests.support.stem_layouts import make_embedder
 from worker.models.embedder import Budget, Embedder, batch_by_length
-from worker.models.session import OutOfTime
+from worker.models.lanes import OutOfTime
 from worker.models.specs import EmbedderSpec
 
 PUBLISHED = {"source": "Xenova/all-MiniLM-L6-v2", "commit": "751bff37182d3f1213fa05d7196b954e230abad9"}

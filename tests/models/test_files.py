@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from recallq.errors import ModelError
-from tests.stem_layouts import built_in_specs
+from tests.support.stem_layouts import built_in_specs
 from worker.models import files
 from worker.models.files import prepare, resolve
 

@@ -12,7 +12,7 @@ from worker.models.files import prepare
 from worker.models.reranker import Reranker
 from worker.models.session import RunOptions, Session
 from worker.models.specs import RerankerSpec
-from worker.profile import load_profile
+from worker.profiles.loader import load_profile
 
 PROFILES = ["lite", "multilingual"]
 BERT = {"model_type": "bert", "hidden_act": "gelu", "hidden_size": 8, "num_attention_heads": 2}

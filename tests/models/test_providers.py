@@ -8,11 +8,11 @@ import onnxruntime
 import pytest
 
 from recallq.errors import ModelError
-from tests.stem_layouts import built_in_specs
+from tests.support.stem_layouts import built_in_specs
 from worker.models import providers, session
 from worker.models.embedder import Embedder
+from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
-from worker.models.session import Lanes
 
 GPU = os.environ.get("RECALLQ_TEST_PROVIDER")
 on_gpu = pytest.mark.skipif(not GPU, reason="set RECALLQ_TEST_PROVIDER to cuda or vulkan")

@@ -8,8 +8,8 @@ from tokenizers import Tokenizer
 
 from recallq.errors import ModelError
 from worker.models.files import prepare
+from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
-from worker.models.session import Lanes
 from worker.models.specs import RerankerSpec
 
 PAIRS = [("Which hive swarmed?", f"Hive {n} " + "swarmed in May. " * (n % 5)) for n in range(24)]

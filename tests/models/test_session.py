@@ -9,8 +9,9 @@ import pytest
 from recallq.errors import ModelError
 from worker.models.embedder import Embedder
 from worker.models.files import prepare
-from worker.models.session import Lanes, RunOptions, Session, usable_cores
-from worker.models.tokens import Row, Tokens
+from worker.models.lanes import Lanes, usable_cores
+from worker.models.session import RunOptions, Session
+from worker.models.tokens import TokenRow, Tokens
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's scheduler")
 
@@ -21,7 +22,7 @@ def session(layouts):
 
 
 def row(tokens):
-    return Row([1000] * tokens, [0] * tokens)
+    return TokenRow([1000] * tokens, [0] * tokens)
 
 
 @pytest.mark.parametrize(

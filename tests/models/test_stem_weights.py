@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recallq.errors import ModelError
-from tests.stem_layouts import built_in_specs
+from tests.support.stem_layouts import built_in_specs
 from worker.models.embedder import Embedder
 from worker.models.hub import download
 from worker.models.reranker import Reranker

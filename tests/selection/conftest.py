@@ -1,8 +1,8 @@
 import pytest
 
-from worker.loaded import load_models
-from worker.models.session import Lanes
-from worker.profile import load_profile, resolve_profile
+from worker.models.lanes import Lanes
+from worker.profiles.loaded import load_models
+from worker.profiles.loader import load_profile, resolve_profile
 
 
 @pytest.fixture(scope="package")

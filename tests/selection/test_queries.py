@@ -3,8 +3,8 @@
 import pytest
 
 from recallq.requests import Turn
-from worker.profile import load_profile
-from worker.queries import build_query
+from worker.profiles.loader import load_profile
+from worker.selection.queries import build_query
 
 STEM = load_profile("stem").queries
 HEADER = "Earlier messages from the user in this conversation:\n"

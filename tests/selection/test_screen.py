@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from worker.rules import FactRule, Signals, SkillRule
-from worker.screen import Ceiling, Scored, replay
+from worker.selection.rule import FactRule, Signals, SkillRule
+from worker.selection.screen import Ceiling, Scored, replay
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 # Eighths add up exactly, so ties are real ties.

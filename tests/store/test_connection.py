@@ -3,7 +3,7 @@ import pytest
 from recallq import Client
 from recallq.errors import InvalidInput, Unavailable
 from recallq.store.connection import Address
-from tests.deployment.servers import ENCODED, MARK, PASSWORD, Listening, free_port
+from tests.support.servers import ENCODED, MARK, PASSWORD, Listening, free_port
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from recallq import Document, Fact, NotEmbedded
 from recallq.store.changes import Source
 from recallq.store.records import digest
-from tests.store.steps import claim, embed_all, lapse
+from tests.support.store_steps import claim, embed_all, lapse
 
 
 def facts(*texts):

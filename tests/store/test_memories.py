@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from recallq import Client, Conflict, Document, Fact, InvalidInput, NotEmbedded, Skill, Unavailable, limits
-from tests.store.steps import claim, embed_all
+from tests.support.store_steps import claim, embed_all
 
 AWKWARD = ["a:b", "a", "b", "*", "{x}", "a b", "../x", "Žofie", " ", "\0", "-", "+", "(a", "all", "0"]
 

@@ -2,7 +2,7 @@ import pytest
 
 from recallq import Conflict, Fact
 from recallq.store.upkeep import Report
-from tests.store.steps import claim, embed_all, entry
+from tests.support.store_steps import claim, embed_all, entry
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from hypothesis.stateful import (
 from recallq import Fact
 from recallq.store.changes import Source
 from tests.conftest import erase_and_check_for_leaks
-from tests.store.steps import claim, claim_turn, embed_all, entry, lapse, select_everything
+from tests.support.store_steps import claim, claim_turn, embed_all, entry, lapse, select_everything
 
 SCOPES = ("a", "a:b")
 scopes, ids = st.sampled_from(SCOPES), st.sampled_from("xyz")

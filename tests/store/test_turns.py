@@ -3,7 +3,7 @@ import time
 import pytest
 
 from recallq import Client, Conflict, Fact, InvalidInput, Overloaded, UnknownTurn, limits
-from tests.store.steps import claim_turn, lapse, select_everything
+from tests.support.store_steps import claim_turn, lapse, select_everything
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def demo(profile: ProfileName = None) -> None:
     from recallq import Client
     from recallq.settings import Settings
     from worker import logs
-    from worker.supervisor import Supervisor
+    from worker.operations.supervisor import Supervisor
 
     logs.configure("warning")
     with tempfile.TemporaryDirectory(prefix="recallq-") as folder:

@@ -16,7 +16,7 @@ from worker.cli.console import AsJson, open_store, plain, print_json
 if TYPE_CHECKING:
     from recallq.store import Store
     from recallq.store.vectors import Parked
-    from worker.overview import Overview
+    from worker.operations.overview import Overview
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
@@ -55,7 +55,7 @@ def doctor(as_json: AsJson = False) -> None:
     from recallq import Client
     from recallq.settings import Settings
     from worker import logs
-    from worker.doctor import examine
+    from worker.operations.doctor import examine
 
     logs.configure("warning")
     findings = []
@@ -72,7 +72,7 @@ def doctor(as_json: AsJson = False) -> None:
 
 def health() -> None:
     """Exit with 0 if every worker of this host or container is ready, and there is one."""
-    from worker.overview import overview_of
+    from worker.operations.overview import overview_of
 
     store = open_store()
     store.broker_info()  # Without its broker a worker goes on reporting, but is never woken.
@@ -90,7 +90,7 @@ def metrics(
 ) -> None:
     """Serve Prometheus metrics for the whole deployment."""
     from worker import logs
-    from worker.metrics import export
+    from worker.operations.metrics import export
 
     logs.configure()
     port = export(open_store(), host, port)
@@ -101,7 +101,7 @@ def metrics(
 
 
 def _look(store: "Store") -> tuple["Overview", list["Parked"]]:
-    from worker.overview import overview_of
+    from worker.operations.overview import overview_of
 
     return overview_of(store.upkeep.status()), store.vectors.parked()
 

@@ -12,10 +12,10 @@ from recallq.errors import InvalidInput
 from worker.cli.console import AsJson, ProfileName, open_store, plain, print_json, progress_bar
 
 if TYPE_CHECKING:
-    from worker.loaded import Loaded
-    from worker.models.session import Lanes
-    from worker.profile import Profile
-    from worker.sets import LabelledSet
+    from worker.evaluation.sets import LabelledSet
+    from worker.models.lanes import Lanes
+    from worker.profiles.loaded import Loaded
+    from worker.profiles.profile import Profile
 
 Report = dict[str, Any]
 
@@ -38,9 +38,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a profile's selections on labelled turns. It needs no deployment."""
-    from worker.loaded import load_models
-    from worker.profile import misfit
-    from worker.sets import read_set
+    from worker.evaluation.sets import read_set
+    from worker.profiles.loaded import load_models
+    from worker.profiles.profile import misfit
 
     labelled = [read_set(folder) for folder in sets]
     lanes = _lanes()
@@ -110,7 +110,7 @@ def _evaluate(
     lanes: "Lanes",
     advance: Callable[[], None],
 ) -> Report:
-    from worker.evaluation import compare, run_searches, run_turns, tabulate
+    from worker.evaluation.turns import compare, run_searches, run_turns, tabulate
 
     run = run_turns(labelled, loaded, screened=True, advance=advance)
     report: Report = {
@@ -126,10 +126,10 @@ def _evaluate(
 
 
 def _from_sets(folders: Sequence[Path], profile: str | None, target: float, output: Path) -> Report:
-    from worker import calibration
-    from worker.charts import draw_tradeoff
-    from worker.loaded import load_models
-    from worker.sets import read_set
+    from worker.evaluation import calibration
+    from worker.evaluation.charts import draw_tradeoff
+    from worker.evaluation.sets import read_set
+    from worker.profiles.loaded import load_models
 
     sets = [read_set(folder) for folder in folders]
     loaded = load_models(_resolved(profile), _lanes())
@@ -141,10 +141,10 @@ def _from_sets(folders: Sequence[Path], profile: str | None, target: float, outp
 
 
 def _from_traffic(name: str | None, target: float, output: Path) -> Report:
-    from worker.calibration import calibrate_screen
-    from worker.profile import load_profile, resolve_profile
-    from worker.recording import active_profile
-    from worker.screen import Evidence
+    from worker.evaluation.calibration import calibrate_screen
+    from worker.profiles.loader import load_profile, resolve_profile
+    from worker.selection.screen import Evidence
+    from worker.switching.recorded import active_profile
 
     store = open_store()
     profile = resolve_profile(load_profile(name)) if name else active_profile(store)
@@ -154,7 +154,7 @@ def _from_traffic(name: str | None, target: float, output: Path) -> Report:
 
 
 def _write(profile: "Profile", output: Path, held_out: object, notes: list[str]) -> Report:
-    from worker.profile import dump_profile
+    from worker.profiles.loader import dump_profile
 
     output.write_text(dump_profile(profile.model_copy(update={"name": output.stem})), encoding="utf-8")
     return {"calibration": profile.calibration, "held_out": held_out, "notes": notes, "files": [output]}
@@ -162,7 +162,7 @@ def _write(profile: "Profile", output: Path, held_out: object, notes: list[str])
 
 def _lanes() -> "Lanes":
     from recallq.settings import Settings
-    from worker.models.session import Lanes
+    from worker.models.lanes import Lanes
 
     settings = Settings.from_env()
     return Lanes(settings.lanes, provider=settings.provider)
@@ -172,8 +172,7 @@ def _resolved(name: str | None) -> "Profile":
     """Fitted to its models or not, since these commands are how it gets fitted."""
     from recallq.settings import Settings
     from worker import logs
-    from worker.profile import load_profile, resolve_models
-    from worker.recording import DEFAULT_PROFILE
+    from worker.profiles.loader import DEFAULT_PROFILE, load_profile, resolve_models
 
     logs.configure("warning")
     return resolve_models(load_profile(name or Settings.from_env().profile or DEFAULT_PROFILE))

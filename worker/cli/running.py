@@ -14,7 +14,7 @@ def up(profile: ProfileName = None) -> None:
     """Run every worker, and a private Redis unless RECALLQ_REDIS_URL is set."""
     from recallq.settings import Settings
     from worker import logs
-    from worker.supervisor import Supervisor
+    from worker.operations.supervisor import Supervisor
 
     settings = Settings.from_env(profile=profile)
     logs.configure(settings.log_level)
@@ -33,9 +33,10 @@ def worker(
     profile: ProfileName = None,
 ) -> None:
     """Run one worker. SIGTERM lets it finish what it holds."""
+    import tasks  # noqa: F401  Registers them. Celery's `include` would look in the working directory first.
     from recallq.settings import Settings
     from worker import logs
-    from worker.app import run_worker
+    from worker.runtime.app import run_worker
 
     settings = Settings.from_env(profile=profile)
     logs.configure(settings.log_level)
@@ -46,8 +47,7 @@ def pull(profile: ProfileName = None, as_json: AsJson = False) -> None:
     """Download, verify and prepare a profile's models, so that workers can start offline."""
     from recallq.settings import Settings
     from worker import logs
-    from worker.profile import load_profile, resolve_models
-    from worker.recording import DEFAULT_PROFILE
+    from worker.profiles.loader import DEFAULT_PROFILE, load_profile, resolve_models
 
     logs.configure()
     resolved = resolve_models(load_profile(Settings.from_env(profile=profile).profile or DEFAULT_PROFILE))

@@ -11,7 +11,8 @@ from worker.cli.console import AsJson, open_store, plain, print_json, progress_b
 
 if TYPE_CHECKING:
     from recallq.store import Store
-    from worker.reembedding import Plan, Progress
+    from worker.switching.plan import Plan
+    from worker.switching.progress import Progress
 
 Wait = Annotated[bool, typer.Option(help="Show progress until it is done. Ctrl-C ends only the waiting.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Verify and estimate, then stop.")]
@@ -41,8 +42,8 @@ def apply(
 
 def show(as_json: AsJson = False) -> None:
     """Print the active profile, pinned to its commits and hashes."""
-    from worker.profile import dump_profile
-    from worker.recording import active_profile
+    from worker.profiles.loader import dump_profile
+    from worker.switching.recorded import active_profile
 
     profile = active_profile(open_store())
     print_json(profile) if as_json else print(dump_profile(profile), end="")
@@ -87,27 +88,29 @@ def _switch(
     name: str, *, same_revision: bool, automatic: bool, wait: bool, dry_run: bool, as_json: bool
 ) -> None:
     from recallq.settings import Settings
-    from worker import logs, recording, reembedding
-    from worker.models.session import Lanes
-    from worker.profile import load_profile, resolve_profile
+    from worker import logs
+    from worker.models.lanes import Lanes
+    from worker.profiles.loader import load_profile, resolve_profile
+    from worker.switching import plan as planning
+    from worker.switching import recorded
 
     logs.configure("warning")
     store, settings = open_store(), Settings.from_env()
-    active = recording.active_profile(store)
+    active = recorded.active_profile(store)
     store.revisions.require_no_switch()
     profile = resolve_profile(load_profile(name))
     if same_revision and profile.revision != active.revision:
         raise ProfileError(
             f"{name} has another embedder; switch with `recallq reembed start --profile {name}`"
         )
-    plan = reembedding.plan(store, profile, Lanes(settings.lanes, provider=settings.provider))
+    plan = planning.plan(store, profile, Lanes(settings.lanes, provider=settings.provider))
     if not as_json:
         _print_plan(plan)
     elif dry_run:
         print_json(plan)
     plan.require_room()
     if not dry_run:
-        store.revisions.start(recording.entry_of(profile, recording.alias_of(name)), automatic=automatic)
+        store.revisions.start(recorded.entry_of(profile, recorded.alias_of(name)), automatic=automatic)
         store.wakeups.send("bulk")
         _report(store, wait, as_json)
 
@@ -124,11 +127,11 @@ def _print_plan(plan: "Plan") -> None:
 
 
 def _report(store: "Store", wait: bool, as_json: bool) -> None:
-    from worker import reembedding
+    from worker.switching import progress
 
-    now = _follow(store) if wait else reembedding.progress(store)
+    now = _follow(store) if wait else progress.progress(store)
     if (other := now.building or now.previous) and other.revision != now.active.revision:
-        now = now.model_copy(update={"agreement": reembedding.agreement(store, now.active, other)})
+        now = now.model_copy(update={"agreement": progress.agreement(store, now.active, other)})
     print_json(now) if as_json else _print_progress(now)
     if wait and now.parked:
         raise NotEmbedded("parked memories block the switch; correct or forget them, or run `recallq retry`")
@@ -136,10 +139,10 @@ def _report(store: "Store", wait: bool, as_json: bool) -> None:
 
 def _follow(store: "Store") -> "Progress":
     """Wait until the switch is over, or until only the operator can move it on."""
-    from worker import reembedding
+    from worker.switching import progress
 
     store.revisions.activate_if_ready()
-    now = reembedding.progress(store)
+    now = progress.progress(store)
     if not (target := now.building):
         return now
     with progress_bar() as bar:
@@ -150,7 +153,7 @@ def _follow(store: "Store") -> "Progress":
             bar.update(task, total=now.memories, completed=now.embedded, note=note)
             time.sleep(0.25)
             store.revisions.activate_if_ready()
-            now = reembedding.progress(store)
+            now = progress.progress(store)
         bar.update(task, completed=now.memories if now.embedded is None else now.embedded)
     if now.failing:
         raise ProfileError(

@@ -33,8 +33,8 @@ def import_(
     """
     from recallq import Client
     from recallq.arguments import Arguments
-    from worker.imports import BadRow, read_all
-    from worker.imports.storing import store_rows
+    from worker.transfer.imports import BadRow, read_all
+    from worker.transfer.imports.storing import store_rows
 
     if scope is not None:
         Arguments(scope=scope)
@@ -81,7 +81,7 @@ def export(
     from contextlib import nullcontext
 
     from recallq import Client
-    from worker.exports import export_memories, replacing
+    from worker.transfer.export import export_memories, replacing
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a partial file is removed
     target = nullcontext(sys.stdout.buffer) if output is None or output == Path("-") else replacing(output)

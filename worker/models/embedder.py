@@ -9,9 +9,10 @@ from onnxruntime import RunOptions
 
 from recallq.errors import ModelError
 from worker.models.files import prepare
-from worker.models.session import Lanes, OutOfTime, Session
+from worker.models.lanes import Lanes, OutOfTime
+from worker.models.session import Session
 from worker.models.specs import EmbedderSpec
-from worker.models.tokens import Row, Tokens
+from worker.models.tokens import TokenRow, Tokens
 
 Vectors = NDArray[np.float32]
 
@@ -78,7 +79,7 @@ class Embedder:
         return self._embed(texts, self.spec.passage_prefix, self.spec.max_passage_tokens, deadline)
 
     def _embed(self, texts: Sequence[str], prefix: str, limit: int, deadline: float | None) -> Vectors:
-        def tokenise() -> list[Row]:
+        def tokenise() -> list[TokenRow]:
             return [self.tokens.row(self.tokens.head(prefix + text, limit - self._special)) for text in texts]
 
         vectors = np.empty((len(texts), self.width), np.float32)
@@ -102,7 +103,7 @@ class Embedder:
         share = sum(lengths) // (2 * self._lanes.count)
         return batch_by_length(lengths, _CPU_BUDGET._replace(tokens=min(share, _CPU_BUDGET.tokens)))
 
-    def _pass(self, rows: list[Row], options: RunOptions) -> Vectors:
+    def _pass(self, rows: list[TokenRow], options: RunOptions) -> Vectors:
         output = self._session.run(rows, options)
         with np.errstate(all="ignore"):
             if self.spec.pooling == "mean":

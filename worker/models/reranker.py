@@ -8,9 +8,10 @@ from onnxruntime import RunOptions
 
 from recallq.errors import ModelError
 from worker.models.files import prepare
-from worker.models.session import Lanes, OutOfTime, Session
+from worker.models.lanes import Lanes, OutOfTime
+from worker.models.session import Session
 from worker.models.specs import RerankerSpec
-from worker.models.tokens import Row, Tokens
+from worker.models.tokens import TokenRow, Tokens
 
 Unscored = Literal["too_long", "not_finite", "out_of_time"]
 
@@ -55,7 +56,7 @@ class Reranker:
                 scores[n] = logit if math.isfinite(logit) else "not_finite"
         return scores
 
-    def _rows(self, pairs: Sequence[tuple[str, str]]) -> list[Row]:
+    def _rows(self, pairs: Sequence[tuple[str, str]]) -> list[TokenRow]:
         # A text that fills the limit alone makes its pair too long, so the rest of it need not be read.
         texts = {text for pair in pairs for text in pair}
         ids = {text: self.tokens.head(text, self.spec.max_tokens) for text in texts}
@@ -67,7 +68,7 @@ class Reranker:
         alone = [self._session.run([row], RunOptions(), 12).item() for row in rows]
         return alone == list(self._session.run(rows, RunOptions(), 12).flat)
 
-    def _shape(self, row: Row) -> tuple[int, int]:
+    def _shape(self, row: TokenRow) -> tuple[int, int]:
         """The most pairs, and the tokens, of a pass with this row. Padding moves a logit's last bits, so the
         length follows from the row alone.
         """
@@ -79,7 +80,7 @@ class Reranker:
             tokens, length = _CPU_PASS_TOKENS, _CPU_STEP * math.ceil(len(row.ids) / _CPU_STEP)
         return max(1, tokens // length), min(length, self.spec.max_tokens)
 
-    def _batches(self, rows: dict[int, Row]) -> list[list[int]]:
+    def _batches(self, rows: dict[int, TokenRow]) -> list[list[int]]:
         # On a CPU, at least two passes for each lane, or one lane would be left working alone.
         most = len(rows) if self._on_gpu else math.ceil(len(rows) / (2 * self._lanes.count))
         batches: list[list[int]] = []
@@ -92,7 +93,7 @@ class Reranker:
             filling[length].append(n)
         return batches
 
-    def _pass(self, rows: list[Row], options: RunOptions) -> list[float]:
+    def _pass(self, rows: list[TokenRow], options: RunOptions) -> list[float]:
         size, length = self._shape(rows[0])
         # A GPU picks its kernels, and so its rounding, by the whole shape, so there a pass is filled up.
         filler = rows[:1] * (size - len(rows)) if self._on_gpu else []

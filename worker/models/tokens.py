@@ -17,7 +17,7 @@ _BROKEN_FIRST_WORD = re.compile(r"\A\S{0,20}\s")
 _UNKNOWN = "𒐫"  # A cuneiform number, to learn the id of "unknown": it is special, but controls nothing.
 
 
-class Row(NamedTuple):
+class TokenRow(NamedTuple):
     """One text or pair, as the model reads it."""
 
     ids: list[int]
@@ -69,9 +69,9 @@ class Tokens:
         start = head(_longest(lambda n: self.count(head(n)) <= max_tokens // 2, len(text)))
         return start + tail(_longest(lambda n: self.count(start + tail(n)) <= max_tokens, len(text)))
 
-    def row(self, *parts: list[int]) -> Row:
+    def row(self, *parts: list[int]) -> TokenRow:
         """One text's ids, or a pair's, with the model's special tokens around them."""
-        row, rest = Row([], []), iter(parts)
+        row, rest = TokenRow([], []), iter(parts)
         for special, kind in self._templates[len(parts)]:
             ids = next(rest) if special is None else [special]
             row.ids.extend(ids)

@@ -5,8 +5,16 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from recallq.outcomes import Outcome, Verdict
-from recallq.results import Candidate, Notice, Passage, SearchResult, SelectedFact, SelectedSkill, Selection
+from recallq.outcomes import Outcome, StoredCandidate
+from recallq.results import (
+    Candidate,
+    Passage,
+    ResultWarning,
+    SearchResult,
+    SelectedFact,
+    SelectedSkill,
+    Selection,
+)
 from recallq.store.records import fields_of, kind_of
 
 
@@ -48,14 +56,14 @@ class Reading:
             )
         return SearchResult(passages=passages, **self._report())
 
-    def _verdicts(self) -> Iterator[tuple[Verdict, bytes, dict[str, Any]]]:
+    def _verdicts(self) -> Iterator[tuple[StoredCandidate, bytes, dict[str, Any]]]:
         for verdict in self._outcome.verdicts:
             record = self._records.get(verdict.version)
             cut = {} if verdict.passage is None else self._cuts.get((verdict.version, verdict.passage))
             if record and cut is not None:
                 yield verdict, record, cut
 
-    def _selected(self) -> Iterator[tuple[Verdict, bytes, dict[str, Any]]]:
+    def _selected(self) -> Iterator[tuple[StoredCandidate, bytes, dict[str, Any]]]:
         return (entry for entry in self._verdicts() if entry[0].fate == "selected")
 
     def _candidates(self) -> Iterator[Candidate]:
@@ -68,12 +76,14 @@ class Reading:
                 end=cut.get("end"),
             )
 
-    def _warnings(self) -> Iterator[Notice]:
+    def _warnings(self) -> Iterator[ResultWarning]:
         for remark in self._outcome.warnings:
             if remark.version is None:
-                yield Notice(code=remark.code, message=remark.message)
+                yield ResultWarning(code=remark.code, message=remark.message)
             elif record := self._records.get(remark.version):
-                yield Notice(code=remark.code, message=remark.message, memory_id=fields_of(record)["id"])
+                yield ResultWarning(
+                    code=remark.code, message=remark.message, memory_id=fields_of(record)["id"]
+                )
 
     def _report(self) -> dict[str, Any]:
         outcome = self._outcome

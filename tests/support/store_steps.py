@@ -1,0 +1,43 @@
+"""A worker's steps taken by hand, so that a test can stop between any two."""
+
+from recallq.outcomes import Outcome, StoredCandidate
+from recallq.store.leases import Lease
+from recallq.store.revisions import Entry
+
+
+def entry(name, revision=None):
+    return Entry(profile=name, name=name, revision=revision or name, alias=name, content="{}")
+
+
+def claim(store, queue="embed", generation="0", size=10**6):
+    lease = Lease(queue, generation)
+    return lease, store.vectors.claim(lease, size, 1024)
+
+
+def embed_all(store, queue="embed", generation="0"):
+    """Commit each fact's text in place of its vector, and return the texts."""
+    while store.vectors.backfill(generation):
+        pass
+    lease, claimed = claim(store, queue, generation)
+    store.vectors.save(lease, [(item, item.memory.text.encode()) for item in claimed])
+    store.leases.release(lease)
+    return [item.memory.text for item in claimed]
+
+
+def claim_turn(store, needed_seconds=0):
+    store.revisions.record_first(entry("first"))
+    lease = Lease("rerank")
+    return lease, store.turns.claim(lease, ["first"], needed_seconds)
+
+
+def select_everything(store, lease, job):
+    versions = store.changes.versions(job.source, "memories")
+    verdicts = [StoredCandidate(version=version, fate="selected", score=1) for version in versions]
+    return store.turns.finish(lease, job, Outcome(status="complete", verdicts=verdicts, explained=True))
+
+
+def lapse(server, store):
+    """Let every lease run out, and sweep."""
+    for key in server.redis.scan_iter("*:leases"):
+        server.redis.zadd(key, dict.fromkeys(server.redis.zrange(key, 0, -1), 0))
+    store.upkeep.sweep()

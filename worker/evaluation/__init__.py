@@ -1,0 +1,1 @@
+"""Measuring and calibrating a profile on labelled sets."""

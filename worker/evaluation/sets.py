@@ -1,0 +1,128 @@
+"""Labelled sets: a folder of memories, and of turns that say which of them should be selected."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import ConfigDict
+
+from recallq.errors import InvalidInput
+from recallq.fields import Name
+from recallq.memories import Document, Fact, Memory, Skill
+from recallq.requests import Turn
+from worker.index.packing import pack, unpack
+from worker.models.embedder import Embedder
+from worker.selection.rule import KINDS, Kind
+from worker.selection.shortlist import MemoryIndex, texts_of
+from worker.transfer.imports import BadRow, read_rows
+from worker.transfer.imports.json_files import read_json_lines
+
+_LABELS = {"facts": Fact, "skills": Skill, "documents": Document}
+_MEMORIES_A_BATCH = 256
+
+
+class LabelledTurn(Turn):
+    """An empty list means that nothing should be selected; without the key, that kind is not judged."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    scope: Name
+    language: Name | None = None
+    group: Name | None = None
+    facts: frozenset[Name] | None = None
+    skills: frozenset[Name] | None = None
+    documents: frozenset[Name] | None = None
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """Which of facts and skills it judges."""
+        return [kind for kind in KINDS if getattr(self, kind) is not None]
+
+
+class LabelledSet(NamedTuple):
+    name: str
+    memories: dict[str, dict[str, Memory]]  # by scope, then by id
+    turns: list[LabelledTurn]
+
+
+@dataclass(frozen=True)
+class IndexedScope:
+    """A scope as a worker would hold it, with its turns that judge facts or skills."""
+
+    index: MemoryIndex
+    ids: list[str]  # by version
+    turns: list[LabelledTurn]
+
+
+def read_set(folder: Path) -> LabelledSet:
+    """Read and check a whole set. The first fault is raised, with its file and line."""
+    memories_file, turns_file = folder / "memories.jsonl", folder / "turns.jsonl"
+    if not (memories_file.is_file() and turns_file.is_file()):
+        raise InvalidInput(f"{folder} is not a labelled set: a folder with memories.jsonl and turns.jsonl.")
+    memories: dict[str, dict[str, Memory]] = {}
+    for row in read_rows(memories_file):
+        if isinstance(row, BadRow):
+            raise InvalidInput(f"{row.place}: {row.cause}")
+        memories.setdefault(row.scope, {})[row.memory.id] = row.memory
+    try:
+        turns = list(_read_turns(turns_file, memories))
+    except OSError as error:
+        raise InvalidInput(f"{turns_file}: cannot be read: {error.strerror}") from None
+    if not turns:
+        raise InvalidInput(f"{turns_file}: holds no turns")
+    return LabelledSet(folder.resolve().name, memories, turns)
+
+
+def index_scopes(labelled: LabelledSet, embedder: Embedder) -> Iterator[IndexedScope]:
+    """Embed one scope at a time, rounding its vectors as Redis stores them."""
+    turns = defaultdict(list)
+    for turn in labelled.turns:
+        if turn.kinds:
+            turns[turn.scope].append(turn)
+    for scope, own in turns.items():
+        memories = [each for each in labelled.memories[scope].values() if not isinstance(each, Document)]
+        yield IndexedScope(_index(memories, embedder), [each.id for each in memories], own)
+
+
+def _index(memories: Sequence[Fact | Skill], embedder: Embedder) -> MemoryIndex:
+    index = MemoryIndex()
+    numbered = enumerate(memories)
+    while batch := list(islice(numbered, _MEMORIES_A_BATCH)):
+        texts = [text for _, memory in batch for text in texts_of(memory)]
+        vectors = unpack(pack(embedder.embed_passages(texts)), embedder.width)
+        for version, memory in batch:
+            own, vectors = np.split(vectors, [len(texts_of(memory))])
+            if np.isfinite(own).all():
+                index.put(version, memory, own)
+    return index
+
+
+def _read_turns(path: Path, memories: dict[str, dict[str, Memory]]) -> Iterator[LabelledTurn]:
+    for row in read_json_lines(path):
+        try:
+            if isinstance(row, BadRow):
+                raise InvalidInput(row.cause)
+            turn = LabelledTurn(**{key: value for key, value in row.fields.items() if value is not None})
+            _check_labels(turn, memories)
+        except InvalidInput as error:
+            raise InvalidInput(f"{row.place}: {error}") from None
+        yield turn
+
+
+def _check_labels(turn: LabelledTurn, memories: dict[str, dict[str, Memory]]) -> None:
+    """A label that no score could select would pass for a miss."""
+    if turn.scope not in memories:
+        raise InvalidInput(f"scope: memories.jsonl has no scope {turn.scope!r}")
+    if all(getattr(turn, key) is None for key in _LABELS):
+        raise InvalidInput("has no labels; list the ids to select under facts, skills or documents")
+    for key, kind in _LABELS.items():
+        for label in sorted(getattr(turn, key) or ()):
+            memory = memories[turn.scope].get(label)
+            if isinstance(memory, Fact) and memory.pinned:
+                raise InvalidInput(f"{key}: {label!r} is pinned, so it is in every selection; drop the label")
+            if not isinstance(memory, kind):
+                raise InvalidInput(f"{key}: its scope has no {kind.__name__.lower()} with the id {label!r}")

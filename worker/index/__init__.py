@@ -1,0 +1,1 @@
+"""A scope's rows in a worker's memory, searched by cosine and by BM25."""

@@ -1,0 +1,221 @@
+"""One scope's rows in a worker's memory, searched exactly by cosine and by BM25.
+
+Rows live in segments of bounded size that are never edited, only masked and rebuilt, so a write costs the
+change and not the corpus. A score depends on the live rows alone, and ties go to the lower version and row,
+so no result depends on the order of puts and drops. An index is for one thread at a time.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.index.bm25 import Mask, Postings, Scores, Vocabulary, bm25
+
+T = TypeVar("T")
+Vectors = NDArray[np.float32]
+
+_SEGMENT_ROWS = 4096
+_DEAD_SHARE = 1 / 8  # of a segment's rows; past it, the segment is rebuilt without them
+_FUSION_OFFSET = 60
+
+# What Python's own objects add to the arrays and the items, measured as resident memory.
+_SEGMENT_BYTES = 3000
+_RUN_BYTES = 350
+_ROW_BYTES = 50
+
+
+class Hit(NamedTuple, Generic[T]):
+    version: int
+    row: int  # its position among that version's rows
+    item: T
+    score: float
+
+
+class _Run(NamedTuple, Generic[T]):
+    """Consecutive rows of one version: all of them, unless they fill more than a segment."""
+
+    version: int
+    first_row: int
+    items: tuple[T, ...]
+    tags: tuple[str, ...]
+    nbytes: int  # without the vectors
+
+
+_Batch = list[tuple[_Run[T], Vectors]]
+
+
+class _Segment(Generic[T]):
+    def __init__(self, batch: _Batch[T]) -> None:
+        runs = [run for run, _ in batch]
+        sizes = np.array([len(run.items) for run in runs])
+        starts = sizes.cumsum() - sizes
+        self.runs = {run.version: (start, run) for start, run in zip(starts.tolist(), runs, strict=True)}
+        self.vectors = np.concatenate([vectors for _, vectors in batch])
+        self.versions = np.repeat([run.version for run in runs], sizes)
+        self.rows = np.arange(sizes.sum()) + np.repeat([run.first_row for run in runs] - starts, sizes)
+        self.live = np.ones(len(self.vectors), np.bool_)
+        self.size = len(self.live)
+        self.postings: Postings | None = None
+        self.nbytes = _SEGMENT_BYTES + self.vectors.nbytes + sum(run.nbytes for run in runs)
+        tag_sets: dict[tuple[str, ...], int] = {}
+        self._tag_set_of = np.repeat([tag_sets.setdefault(run.tags, len(tag_sets)) for run in runs], sizes)
+        self._tag_sets = list(tag_sets)
+
+    def drop(self, version: int) -> None:
+        start, run = self.runs.pop(version)
+        self.live[start : start + len(run.items)] = False
+        self.size -= len(run.items)
+        self.nbytes -= run.nbytes
+
+    def run(self, version: int) -> tuple[_Run[T], Vectors]:
+        start, run = self.runs[version]
+        return run, self.vectors[start : start + len(run.items)]
+
+    def eligible(self, tags: frozenset[str]) -> Mask:
+        if not tags:
+            return self.live
+        tagged: Mask = np.array([not tags.isdisjoint(own) for own in self._tag_sets])[self._tag_set_of]
+        return self.live & tagged
+
+    def read(self, text_of: Callable[[T], str], vocabulary: Vocabulary) -> Postings:
+        """The postings, built at first use."""
+        if self.postings is None:
+            texts = [""] * len(self.live)
+            for start, run in self.runs.values():
+                texts[start : start + len(run.items)] = map(text_of, run.items)
+            self.postings = Postings(texts, vocabulary)
+            self.nbytes += self.postings.nbytes
+        return self.postings
+
+
+class Index(Generic[T]):
+    """Items with a vector each. `size_of` gives the bytes an item holds, if that is more than its text."""
+
+    def __init__(self, text_of: Callable[[T], str], size_of: Callable[[T], int] | None = None) -> None:
+        self._text_of = text_of
+        self._size_of = size_of or (lambda item: sys.getsizeof(item) + sys.getsizeof(text_of(item)))
+        self._segments: list[_Segment[T]] = []
+        self._waiting: dict[int, tuple[_Run[T], Vectors]] = {}
+        self._waiting_rows = 0
+        self._waiting_bytes = 0
+
+    def __len__(self) -> int:
+        return self._waiting_rows + sum(segment.size for segment in self._segments)
+
+    @property
+    def nbytes(self) -> int:
+        return _SEGMENT_BYTES + self._waiting_bytes + sum(segment.nbytes for segment in self._segments)
+
+    def put(self, version: int, items: Sequence[T], vectors: Vectors, tags: Sequence[str] = ()) -> None:
+        """Add a version, one item for each row of `vectors`, in place of any rows it had."""
+        if len(items) != len(vectors):
+            raise ValueError(f"{len(items)} items need as many vectors, not {len(vectors)}")
+        self.drop(version)
+        overhead = _RUN_BYTES + sum(map(sys.getsizeof, tags))
+        for first in range(0, len(items), _SEGMENT_ROWS):
+            some = tuple(items[first : first + _SEGMENT_ROWS])
+            nbytes = overhead + _ROW_BYTES * len(some) + sum(map(self._size_of, some))
+            own = np.array(vectors[first : first + _SEGMENT_ROWS], np.float32)
+            self._waiting[version] = _Run(version, first, some, tuple(tags), nbytes), own
+            self._waiting_rows += len(some)
+            self._waiting_bytes += nbytes + own.nbytes
+            if self._waiting_rows >= _SEGMENT_ROWS:
+                self._settle()
+
+    def drop(self, version: int) -> None:
+        """Remove a version's rows, if it has any."""
+        if version in self._waiting:
+            self._settle()
+        for segment in [segment for segment in self._segments if version in segment.runs]:
+            segment.drop(version)
+        while worn := next((s for s in self._segments if s.size < len(s.live) * (1 - _DEAD_SHARE)), None):
+            self._add_segment(self._dissolve(worn))
+
+    def vectors(self, version: int) -> Vectors:
+        """A version's vectors, in the order of its rows. An unknown version is a KeyError."""
+        self._settle()
+        runs = [segment.run(version) for segment in self._segments if version in segment.runs]
+        if not runs:
+            raise KeyError(version)
+        return np.concatenate([vectors for _, vectors in sorted(runs, key=lambda run: run[0].first_row)])
+
+    def nearest(self, query_vector: Vectors, limit: int, tags: Sequence[str] = ()) -> list[Hit[T]]:
+        """The best rows by cosine, among those that have any of `tags`."""
+        return list(islice(self.by_cosine(query_vector, tags), limit))
+
+    def matching(self, text: str, limit: int, tags: Sequence[str] = ()) -> list[Hit[T]]:
+        """The best rows by BM25, among those that share a term with `text` and have any of `tags`."""
+        return list(islice(self.by_bm25(text, tags), limit))
+
+    def by_cosine(self, query_vector: Vectors, tags: Sequence[str] = ()) -> Iterator[Hit[T]]:
+        """`nearest` without a limit, ranked as it is read. Read it before the next write."""
+        self._settle()
+        query = np.asarray(query_vector, np.float32)
+        # A matrix product would round a row differently depending on where it lies.
+        cosines = [np.vecdot(segment.vectors, query) for segment in self._segments]
+        return self._rank(cosines, -np.inf, frozenset(tags))
+
+    def by_bm25(self, text: str, tags: Sequence[str] = (), *, relative: bool = False) -> Iterator[Hit[T]]:
+        """`matching` without a limit, ranked as it is read. Read it before the next write."""
+        self._settle()
+        vocabulary = Vocabulary()
+        parts = [(segment.read(self._text_of, vocabulary), segment.live) for segment in self._segments]
+        return self._rank(bm25(text, parts, relative=relative), 0, frozenset(tags))
+
+    def _rank(self, by_segment: Sequence[Scores], floor: float, tags: frozenset[str]) -> Iterator[Hit[T]]:
+        if not self._segments:
+            return
+        scores = np.concatenate(by_segment)
+        eligible = np.concatenate([segment.eligible(tags) for segment in self._segments])
+        versions = np.concatenate([segment.versions for segment in self._segments])
+        rows = np.concatenate([segment.rows for segment in self._segments])
+        ends = np.cumsum([len(part) for part in by_segment])
+        left = np.flatnonzero(eligible & (scores > floor))  # NaN is above no floor
+        page_size = 128
+        while len(left):
+            rest = scores[left]
+            kth = max(len(left) - page_size, 0)
+            leading = rest >= np.partition(rest, kth)[kth]
+            page = left[leading]
+            page = page[np.lexsort((rows[page], versions[page], -scores[page]))]
+            columns = ends.searchsorted(page, "right"), versions[page], rows[page], scores[page]
+            for home, version, row, score in zip(*(column.tolist() for column in columns), strict=True):
+                _, run = self._segments[home].runs[version]
+                yield Hit(version, row, run.items[row - run.first_row], score)
+            left = left[~leading]
+            page_size *= 8
+
+    def _settle(self) -> None:
+        self._add_segment(list(self._waiting.values()))
+        self._waiting = {}
+        self._waiting_rows = self._waiting_bytes = 0
+
+    def _add_segment(self, batch: _Batch[T]) -> None:
+        """Absorb the segments of a like size, which keeps them few and copies a row only a few times."""
+        if not batch:
+            return
+        size = sum(len(vectors) for _, vectors in batch)
+        for other in sorted(self._segments, key=lambda segment: segment.size):
+            if other.size <= min(2 * size, _SEGMENT_ROWS - size):
+                batch += self._dissolve(other)
+                size += other.size
+        self._segments.append(_Segment(batch))
+
+    def _dissolve(self, segment: _Segment[T]) -> _Batch[T]:
+        self._segments.remove(segment)
+        return [segment.run(version) for version in segment.runs]
+
+
+def fuse(*rankings: Sequence[Hit[T]]) -> list[Hit[T]]:
+    """Reciprocal-rank fusion: each row once, best first, with its fused score. Ties keep their order."""
+    fused: dict[tuple[int, int], Hit[T]] = {}
+    for ranking in rankings:
+        for rank, hit in enumerate(ranking, 1):
+            so_far = fused.get((hit.version, hit.row))
+            score = 1 / (_FUSION_OFFSET + rank) + (so_far.score if so_far else 0)
+            fused[hit.version, hit.row] = hit._replace(score=score)
+    return sorted(fused.values(), key=lambda hit: -hit.score)

@@ -1,0 +1,1 @@
+"""Running a deployment and seeing how it is doing."""

@@ -1,0 +1,1 @@
+"""Profiles, their loader, and the built-in ones."""

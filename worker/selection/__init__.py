@@ -1,0 +1,1 @@
+"""Choosing the facts and skills that a turn needs."""

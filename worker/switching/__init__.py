@@ -1,0 +1,1 @@
+"""Moving a deployment from one profile to another."""

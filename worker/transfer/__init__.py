@@ -1,0 +1,1 @@
+"""Importing memories from files, and exporting them."""
