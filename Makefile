@@ -3,7 +3,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
 
-.PHONY: demo test lint chaos bench install redis lock
+.PHONY: demo test lint chaos bench install redis luacheck lock
 
 demo: install ## Run the main job on the small models
 	$(BIN)/recallq demo --profile lite
@@ -11,7 +11,8 @@ demo: install ## Run the main job on the small models
 test: install ## The tests, on a real Redis, real workers and real models
 	$(BIN)/pytest
 
-lint: install
+lint: install luacheck
+	luacheck -q client/recallq/store/lua
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -32,6 +33,13 @@ redis:
 	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm valkey; \
 	elif command -v brew >/dev/null; then brew install redis; \
 	else echo "Install Redis 7+ or Valkey, then run make again." >&2; exit 1; fi
+
+luacheck:
+	@command -v luacheck >/dev/null || \
+	if command -v apt-get >/dev/null; then $(APT_INSTALL) lua-check; \
+	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm luacheck; \
+	elif command -v brew >/dev/null; then brew install luacheck; \
+	else echo "Install luacheck, as with 'luarocks install luacheck', then run make again." >&2; exit 1; fi
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }

@@ -57,19 +57,19 @@ def check_settled(cluster: Cluster, scopes: Sequence[Scope]) -> int:
         scope.compare()
         require(scope.collect(), "turns", f"{scope.name} has a pending turn that is in no queue")
     check_running(cluster, scopes)
-    status, compared = store.upkeep.status(), 0
+    status, compared = store.status(), 0
     total = sum(len(scope.memories) for scope in scopes)
-    require(status.count("memories") == total, "counts", f"{total} memories are counted as {status.counts}")
+    require(status.memories == total, "counts", f"{total} memories are counted as {status.memories}")
     for slot in status.state.live:
         embedder = Embedder(profile_in(store, slot).embedder, Lanes(1))
         compared += sum(_check_vectors(cluster, scope, slot.generation, embedder) for scope in scopes)
-        embedded = status.count(f"embedded:{slot.generation}")
+        embedded = status.embedded[slot.generation]
         require(embedded == total, "counts", f"{embedded} of {total} are counted as embedded in {slot.name}")
     return compared
 
 
 def _backlogs(cluster: Cluster) -> list[int]:
-    return [queue.backlog for queue in cluster.store.upkeep.status().queues.values()]
+    return [queue.backlog for queue in cluster.store.status().queues.values()]
 
 
 def _check_vectors(cluster: Cluster, scope: Scope, generation: str, embedder: Embedder) -> int:

@@ -23,13 +23,16 @@ class Plant(NamedTuple):
 
 PLANTS = {
     "no-fence": Plant(
-        {"forgotten"}, "client/recallq/store/leases.lua", "holder and holder:match('^%S+') == token", "true"
+        {"forgotten"},
+        "client/recallq/store/lua/queues.lua",
+        "holder and holder:match('^%S+') == token",
+        "true",
     ),
     "forget-leaves-vector": Plant(
         {"forgotten", "turns"},  # The stray vector also hides a fact that still lacks one.
-        "client/recallq/store/memories.lua",
-        "call('HDEL', embedded_key(generation, epoch, kind), version)",
-        "call('HEXISTS', embedded_key(generation, epoch, kind), version)",
+        "client/recallq/store/lua/removal.lua",
+        "call('HDEL', embedded.key(generation, epoch, kind), version)",
+        "call('HEXISTS', embedded.key(generation, epoch, kind), version)",
     ),
     "edit-keeps-vector": Plant(
         {"vectors"},
@@ -37,9 +40,9 @@ PLANTS = {
         "content = [memory.text]",
         "content = [memory.id, str(memory.sensitive)]",
     ),
-    "no-sweeper": Plant({"progress"}, "worker/runtime/process.py", "self.store.upkeep.sweep()", "False"),
+    "no-sweeper": Plant({"progress"}, "worker/runtime/process.py", "self.store.sweep()", "False"),
     "stale-index": Plant(
-        {"turns"}, "client/recallq/store/changes.lua", "call('LRANGE', log, 0, position)", "{}"
+        {"turns"}, "client/recallq/store/lua/changes.lua", "call('LRANGE', log, 0, position)", "{}"
     ),
     "no-persistence": Plant(
         {"acknowledged", "turns"},

@@ -112,20 +112,20 @@ class Scope:
 
     def turn(self) -> None:
         message = self.author.question()
-        label = self._client.submit_turn(self.name, message, deadline=_DEADLINE_SECONDS, explain=True)
-        self._jobs[label] = _Job(message, time.monotonic() + _DEADLINE_SECONDS + 1, self.memories)
+        turn_id = self._client.submit_turn(self.name, message, deadline=_DEADLINE_SECONDS, explain=True)
+        self._jobs[turn_id] = _Job(message, time.monotonic() + _DEADLINE_SECONDS + 1, self.memories)
 
     def search(self) -> None:
         query = self.author.question()
-        label = submit_search(self._client.store, self.name, query, {"deadline": _DEADLINE_SECONDS})
-        self._jobs[label] = _Job(query, time.monotonic() + _DEADLINE_SECONDS + 1, None)
+        turn_id = submit_search(self._client.store, self.name, query, {"deadline": _DEADLINE_SECONDS})
+        self._jobs[turn_id] = _Job(query, time.monotonic() + _DEADLINE_SECONDS + 1, None)
 
     def collect(self) -> bool:
         """Check the turns and searches that have finished. Returns whether all have."""
-        for label, job in list(self._jobs.items()):
+        for turn_id, job in list(self._jobs.items()):
             overdue = time.monotonic() > job.overdue_at
             try:
-                reading = self._client.store.turns.read(self.name, label)
+                reading = self._client.store.jobs.read(self.name, turn_id)
             except UnknownTurn:
                 raise Violation("acknowledged", f"{self.name} lost a turn or a search") from None
             require(not (reading.pending and overdue), "turns", "one is pending past its deadline")
@@ -134,10 +134,10 @@ class Scope:
             if job.memories is None:
                 status = self._check_search(reading.search_result())
             else:
-                status = self._check_turn(reading.selection(label), job.memories)
+                status = self._check_turn(reading.selection(turn_id), job.memories)
             require(status != "failed", "turns", "one failed, though its input was good")
             self.tally[f"{'searches' if job.memories is None else 'turns'} {status}"] += 1
-            self.gone |= markers_in(self._jobs.pop(label).message)
+            self.gone |= markers_in(self._jobs.pop(turn_id).message)
         return not self._jobs
 
     def _check_turn(self, selection: Selection, before: Memories) -> str:

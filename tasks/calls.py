@@ -42,7 +42,9 @@ def select(task: Task, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
         pause = 0.0
         while client.selection(scope, turn_id, pause).status == "pending":
             pause = 0 if process.queue == "rerank" and score_next_turn(process) else 0.1
-        process.store.replies.send_selection(task.request.id, scope, lambda: client.selection(scope, turn_id))
+        process.store.celery_results.send_selection(
+            task.request.id, scope, lambda: client.selection(scope, turn_id)
+        )
 
 
 @cache
@@ -71,7 +73,7 @@ def _write(method: str, args: Any, kwargs: Any) -> Any:
 
 def _reply(task: Task, result: int | RecallqError) -> None:
     if not task.request.ignore_result:
-        WorkerProcess.current.store.replies.send(task.request.id, result)
+        WorkerProcess.current.store.celery_results.send(task.request.id, result)
 
 
 @contextmanager

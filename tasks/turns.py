@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import structlog
 
 from recallq.outcomes import Outcome
+from recallq.store.jobs import Job
 from recallq.store.leases import Lease
-from recallq.store.turns import Job
 from worker.jobs.search import run_search
 from worker.jobs.turn import TEST_TURN, audit, score_turn
 from worker.profiles.loaded import Loaded
@@ -33,7 +33,7 @@ def score_next_turn(process: WorkerProcess) -> bool:
         if claimed:
             lease, job, loaded = claimed
             outcome, evidence = score_turn(job, loaded, process.memories)
-            if _commit(process, lease, job, outcome) and evidence and job.label != TEST_TURN:
+            if _commit(process, lease, job, outcome) and evidence and job.turn_id != TEST_TURN:
                 audit(process.store, job, loaded, evidence)
     return claimed is not None
 
@@ -50,8 +50,8 @@ def run_next_search(process: WorkerProcess) -> bool:
 def _claiming(process: WorkerProcess) -> Iterator[tuple[Lease, Job, Loaded] | None]:
     serving, started = process.models.serving, time.monotonic()
     with process.leases.holding(Lease(process.queue)) as lease:
-        job = process.store.turns.claim(lease, serving, needed_seconds=2 * process.job_seconds + 0.05)
-        with structlog.contextvars.bound_contextvars(turn_id=job and job.label):
+        job = process.store.jobs.claim(lease, serving, needed_seconds=2 * process.job_seconds + 0.05)
+        with structlog.contextvars.bound_contextvars(turn_id=job and job.turn_id):
             yield job and (lease, job, serving[job.profile])
     if job:
         # One cold index must not make every short deadline look hopeless.
@@ -60,7 +60,7 @@ def _claiming(process: WorkerProcess) -> Iterator[tuple[Lease, Job, Loaded] | No
 
 
 def _commit(process: WorkerProcess, lease: Lease, job: Job, outcome: Outcome) -> bool:
-    committed = process.store.turns.finish(lease, job, outcome)
+    committed = process.store.jobs.finish(lease, job, outcome)
     event = "finished" if committed else "finished_too_late"
     log.info(event, status=outcome.status, pairs=outcome.pairs_scored, milliseconds=outcome.timings)
     return committed

@@ -27,8 +27,8 @@ def erase_and_check_for_leaks(client, server):
         client.erase(scope)
     keys = [key.decode() for key in server.redis.scan_iter(count=1000) if server.redis.ttl(key) == -1]
     assert [key for key in keys if not PERMANENT.fullmatch(key)] == []
-    counts = client.store.upkeep.status().counts
-    assert not any(size for name, size in counts.items() if re.match("memories|document|embedded:", name))
+    status = client.store.status()
+    assert not any([status.memories, status.documents, status.document_bytes, *status.embedded.values()])
 
 
 @pytest.fixture

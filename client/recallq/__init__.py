@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from recallq.errors import NotEmbedded as NotEmbedded
     from recallq.errors import Overloaded as Overloaded
     from recallq.errors import RecallqError as RecallqError
+    from recallq.errors import StoreError as StoreError
     from recallq.errors import Unavailable as Unavailable
     from recallq.errors import UnknownTurn as UnknownTurn
     from recallq.memories import Document as Document
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "async_client": "AsyncClient",
     "client": "Client",
-    "errors": "Conflict InvalidInput NotEmbedded Overloaded RecallqError Unavailable UnknownTurn",
+    "errors": "Conflict InvalidInput NotEmbedded Overloaded RecallqError StoreError Unavailable UnknownTurn",
     "memories": "Document Fact Memory Skill",
     "results": "Passage SearchResult Selection",
 }

@@ -11,7 +11,7 @@ from recallq.arguments import Arguments
 from recallq.client import Client, Importer, Memories, SearchOptions, TurnOptions, submit_search
 from recallq.memories import Memory
 from recallq.results import SearchResult, Selection
-from recallq.store.turns import job_id
+from recallq.store.jobs import job_id
 
 T = TypeVar("T")
 
@@ -71,9 +71,9 @@ class AsyncClient:
         return await self.selection(scope, await self.submit_turn(scope, message, turn_id=turn_id, **options))
 
     async def search(self, scope: str, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
-        label = await asyncio.to_thread(submit_search, self.store, scope, query, options)
-        wait = waiting.for_job(self.store, scope, label, None)
-        return (await self._wait(wait, job_id(scope, label))).search_result()
+        turn_id = await asyncio.to_thread(submit_search, self.store, scope, query, options)
+        wait = waiting.for_job(self.store, scope, turn_id, None)
+        return (await self._wait(wait, job_id(scope, turn_id))).search_result()
 
     async def ready(self) -> bool:
         return await asyncio.to_thread(self._client.ready)

@@ -15,8 +15,8 @@ from recallq.requests import Search, Turn
 from recallq.results import SearchResult, Selection
 from recallq.settings import Settings
 from recallq.store import Store
+from recallq.store.jobs import job_id
 from recallq.store.memories import Written
-from recallq.store.turns import job_id
 from recallq.store.wakeups import Queue
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ class Client:
     ) -> str:
         """Queue a turn and return its id. Submitting it again under the same `turn_id` is the same turn."""
         turn_id = Arguments(scope=scope, turn_id=turn_id).turn_id or uuid.uuid4().hex
-        self.store.turns.submit(scope, turn_id, Turn(message=message, **dict[str, Any](options)))
+        self.store.jobs.submit(scope, turn_id, Turn(message=message, **dict[str, Any](options)))
         return turn_id
 
     def selection(self, scope: str, turn_id: str, timeout: float | None = None) -> Selection:
@@ -112,14 +112,14 @@ class Client:
 
     def search(self, scope: str, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """Find the passages of the scope's documents that answer the query."""
-        label = submit_search(self.store, scope, query, options)
+        turn_id = submit_search(self.store, scope, query, options)
         return self._wait(
-            waiting.for_job(self.store, scope, label, None), job_id(scope, label)
+            waiting.for_job(self.store, scope, turn_id, None), job_id(scope, turn_id)
         ).search_result()
 
     def ready(self) -> bool:
         """Whether a worker would answer a turn now."""
-        return self.store.upkeep.ready()
+        return self.store.workers.ready()
 
     def close(self) -> None:
         self.store.close()
@@ -167,9 +167,9 @@ def _remember(
 
 def submit_search(store: Store, scope: str, query: str, options: SearchOptions) -> str:
     Arguments(scope=scope)
-    label = uuid.uuid4().hex
-    store.turns.submit(scope, label, Search(query=query, **dict[str, Any](options)))
-    return label
+    turn_id = uuid.uuid4().hex
+    store.jobs.submit(scope, turn_id, Search(query=query, **dict[str, Any](options)))
+    return turn_id
 
 
 def _all_pages(page_after: Callable[[str | None], tuple[list[T], str | None]]) -> Iterator[T]:

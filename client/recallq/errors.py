@@ -25,6 +25,10 @@ class Unavailable(RecallqError):
     """Redis cannot be reached, is full, or is unfit to hold memories."""
 
 
+class StoreError(RecallqError):
+    """An operation failed inside Redis, at the file and line that it names. Trying again will not help."""
+
+
 class NotEmbedded(RecallqError, TimeoutError):
     """Some memories still lack vectors, because time ran out or because they are parked."""
 

@@ -25,9 +25,9 @@ def _end_of(timeout: float | None) -> float:
     return math.inf if timeout is None else time.monotonic() + timeout
 
 
-def for_job(store: Store, scope: str, label: str, timeout: float | None) -> Wait[Reading]:
+def for_job(store: Store, scope: str, turn_id: str, timeout: float | None) -> Wait[Reading]:
     end = _end_of(timeout)
-    while (reading := store.turns.read(scope, label)).pending and (left := end - time.monotonic()) > 0:
+    while (reading := store.jobs.read(scope, turn_id)).pending and (left := end - time.monotonic()) > 0:
         yield min(left, reading.seconds_left, _POLL_SECONDS)
     return reading
 

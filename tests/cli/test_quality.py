@@ -92,6 +92,6 @@ def test_a_screen_that_misses_its_target_switches_itself_off(cluster, tmp_path):
     assert ids(client.select("alice", DINNER)) == []
     for _ in range(7):
         assert ids(client.select("alice", DINNER, exhaustive=True)) == ["diet"]
-    wait_until(lambda: cluster.store.upkeep.status().audit.off)
+    wait_until(lambda: cluster.store.status().audit.off)
     assert ids(client.select("alice", DINNER)) == ["diet"]
     assert "keeps 0.0% of" in cluster.run("status").stdout

@@ -49,7 +49,7 @@ def test_a_thousand_waiting_turns_hold_no_threads_or_connections(client, server)
     async def wait_for_all():
         async with AsyncClient(server.url) as waiter:
             turns = asyncio.gather(*(waiter.select("alice", DINNER, deadline=300) for _ in range(1000)))
-            while client.store.upkeep.status().queues["rerank"].backlog < 1000:
+            while client.store.status().queues["rerank"].backlog < 1000:
                 await asyncio.sleep(0.05)
             assert threading.active_count() - threads < 40
             assert server.redis.info()["connected_clients"] < 40

@@ -44,7 +44,11 @@ def test_the_rule_allows_every_command_of_the_stores_scripts(server):
         if word[0] in "+-":
             commands = set(server.redis.acl_cat(word[2:]) if word[1] == "@" else [word[1:]])
             allowed = allowed | commands if word[0] == "+" else allowed - commands
-    sources = "".join(path.read_text() for path in Path(recallq.store.__file__).parent.glob("*.*"))
+    sources = "".join(
+        path.read_text()
+        for path in Path(recallq.store.__file__).parent.rglob("*.*")
+        if path.suffix in (".lua", ".py")
+    )
     used = {name.lower() for name in re.findall(r"call\('(\w+)'", sources)}
     assert "hset" in used
     assert used - allowed == set()

@@ -59,7 +59,7 @@ def test_a_worker_warns_of_no_persistence_and_on_sigterm_finishes_its_turn(serve
     gate.unlink()
     assert worker.process.wait(60) == 0
     assert [fact.id for fact in cluster.client.selection("alice", turn_id, timeout=0).facts] == ["diet"]
-    assert cluster.store.upkeep.status().workers == {}
+    assert cluster.store.status().workers == {}
 
 
 def test_a_crashed_child_comes_back_though_its_model_loads_slowly(cluster, tmp_path):

@@ -58,7 +58,7 @@ def test_a_renewed_lease_is_kept(client, server):
     lease, _ = claim(client.store)
     server.redis.zadd("recallq:r:0:embed:leases", {lease.token: 0})
     client.store.leases.renew(lease)
-    client.store.upkeep.sweep()
+    client.store.sweep()
     assert embed_all(client.store) == []
 
 
@@ -90,8 +90,8 @@ def test_pauses_and_outages_do_not_count_against_the_work(client, server):
 def test_the_sweeper_replaces_a_lost_wake_up(client, server):
     client.remember("alice", facts("a"))
     assert server.redis.delete("recallq.embed") == 1
-    client.store.upkeep.sweep()
-    client.store.upkeep.sweep()
+    client.store.sweep()
+    client.store.sweep()
     assert server.redis.llen("recallq.embed") == 1
 
 

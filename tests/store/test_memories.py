@@ -145,7 +145,7 @@ def test_an_expired_memory_is_never_served_and_then_removed(client, server):
     assert client.get("alice", "x") is None
     assert [memory.text for memory in client.memories("alice")] == ["stays"]
     assert client.select("alice", " ").facts == []
-    client.store.upkeep.sweep()
+    client.store.sweep()
     assert "fleeting" not in str(server.dump())
 
 
@@ -226,7 +226,7 @@ def test_an_endless_batch_is_refused_at_the_limit_in_bytes(client):
 def test_a_memory_that_expired_before_1970_is_swept_and_fails_no_import(client, server):
     importer = client.importer()
     importer.remember("alice", [Fact(text="ancient", expires_at="0001-01-01T00:00:00Z")])
-    client.store.upkeep.sweep()
+    client.store.sweep()
     assert "ancient" not in str(server.dump())
     importer.remember("alice", [Fact(id="a", text="one")])
     importer.remember("alice", [Fact(id="a", text="two"), Fact(id="a", text="two", tags=["same"])])

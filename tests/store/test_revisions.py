@@ -1,7 +1,7 @@
 import pytest
 
 from recallq import Conflict, Fact
-from recallq.store.upkeep import Report
+from recallq.store.workers import Report
 from tests.support.store_steps import claim, embed_all, entry
 
 
@@ -14,7 +14,7 @@ def store(client):
 
 
 def active(store):
-    store.upkeep.sweep()
+    store.sweep()
     return store.revisions.state().active.name
 
 
@@ -30,14 +30,14 @@ def test_only_the_first_profile_is_recorded(store):
 
 
 def test_activation_waits_for_every_vector_and_every_worker(client, store):
-    store.upkeep.report("w", Report(queue="rerank", loaded={"first": True}, lanes=1))
+    store.workers.report("w", Report(queue="rerank", loaded={"first": True}, lanes=1))
     store.revisions.start(entry("second"), automatic=True)
     client.remember("bob", [Fact(text="written meanwhile")])
     assert embed_all(store, "bulk", "1") == ["old"]
     assert active(store) == "first"
     assert embed_all(store, "embed", "1") == ["written meanwhile"]
     assert active(store) == "first"
-    store.upkeep.report("w", Report(queue="rerank", loaded={"first": True, "second": True}, lanes=1))
+    store.workers.report("w", Report(queue="rerank", loaded={"first": True, "second": True}, lanes=1))
     assert active(store) == "second"
 
 
@@ -102,12 +102,12 @@ def test_cancel_deletes_the_revision_and_fences_its_workers(client, server, stor
 
 def test_a_screen_is_switched_off_only_below_its_target(store):
     def audit(kept):
-        return store.upkeep.audit("first", "traffic", "{}", selected=10, kept=kept, target=0.98)
+        return store.audit.record("first", "traffic", "{}", selected=10, kept=kept, target=0.98)
 
     assert not any(audit(9 if turn % 10 == 0 else 10) for turn in range(200))
     assert sum(audit(8) for _ in range(10)) == 1
-    assert store.upkeep.status().audit.off
-    assert len(list(store.upkeep.traffic("traffic"))) == 210
+    assert store.status().audit.off
+    assert len(list(store.audit.traffic("traffic"))) == 210
 
 
 def test_a_switch_activates_though_some_write_is_always_unembedded(client):

@@ -56,7 +56,7 @@ def test_a_blank_message_gets_the_pinned_facts_at_once(alice):
 def test_a_retry_is_the_same_turn_and_other_text_is_refused(alice):
     for _ in range(2):
         assert alice.submit_turn("alice", "hi", turn_id="t") == "t"
-    assert alice.store.upkeep.status().queues["rerank"].backlog == 1
+    assert alice.store.status().queues["rerank"].backlog == 1
     with pytest.raises(Conflict, match="turn_id"):
         alice.submit_turn("alice", "bye", turn_id="t")
 
@@ -109,7 +109,7 @@ def test_a_turn_that_keeps_killing_workers_fails_with_its_pinned_facts(alice, se
 def test_hopeless_turns_give_way_unscored(alice):
     hopeless = alice.submit_turn("alice", "first", deadline=20)
     alone = alice.submit_turn("alice", "second", deadline=20)
-    assert claim_turn(alice.store, needed_seconds=60)[1].label == alone
+    assert claim_turn(alice.store, needed_seconds=60)[1].turn_id == alone
     assert alice.selection("alice", hopeless, timeout=0).status == "expired"
 
 
@@ -124,7 +124,7 @@ def test_turns_are_refused_past_the_bounds_and_a_flood_starves_nobody(alice, ser
     quiet = client.submit_turn("bob", "hi")
     with pytest.raises(Overloaded, match="add workers"):
         client.submit_turn("bob", "hi")
-    assert [claim_turn(client.store)[1].label for _ in range(4)] == [flood[0], quiet, *flood[1:]]
+    assert [claim_turn(client.store)[1].turn_id for _ in range(4)] == [flood[0], quiet, *flood[1:]]
 
 
 def test_a_turn_still_finishes_when_redis_is_full(alice, server):
@@ -151,7 +151,7 @@ def test_a_turn_still_finishes_when_redis_is_full(alice, server):
 def test_a_bad_turn_names_its_field_and_is_not_queued(alice, options):
     with pytest.raises(InvalidInput, match=f"^{next(iter(options))}"):
         alice.submit_turn("alice", **{"message": "hi"} | options)
-    assert alice.store.upkeep.status().queues["rerank"].backlog == 0
+    assert alice.store.status().queues["rerank"].backlog == 0
 
 
 def test_new_metadata_keeps_a_fact_in_a_turn_under_way_but_a_new_flag_does_not(client):

@@ -133,7 +133,7 @@ class Deployment:
 
     def is_ready(self, worker):
         assert worker.process.poll() is None, worker.log
-        status = self.store.upkeep.status()
+        status = self.store.status()
         reports = [
             report for name, report in status.workers.items() if name.endswith(f".{worker.process.pid}")
         ]

@@ -27,17 +27,17 @@ def embed_all(store, queue="embed", generation="0"):
 def claim_turn(store, needed_seconds=0):
     store.revisions.record_first(entry("first"))
     lease = Lease("rerank")
-    return lease, store.turns.claim(lease, ["first"], needed_seconds)
+    return lease, store.jobs.claim(lease, ["first"], needed_seconds)
 
 
 def select_everything(store, lease, job):
     versions = store.changes.versions(job.source, "memories")
     verdicts = [StoredCandidate(version=version, fate="selected", score=1) for version in versions]
-    return store.turns.finish(lease, job, Outcome(status="complete", verdicts=verdicts, explained=True))
+    return store.jobs.finish(lease, job, Outcome(status="complete", verdicts=verdicts, explained=True))
 
 
 def lapse(server, store):
     """Let every lease run out, and sweep."""
     for key in server.redis.scan_iter("*:leases"):
         server.redis.zadd(key, dict.fromkeys(server.redis.zrange(key, 0, -1), 0))
-    store.upkeep.sweep()
+    store.sweep()

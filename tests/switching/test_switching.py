@@ -64,12 +64,12 @@ def test_a_switch_survives_killed_workers_and_fails_no_turn(cluster, server, tmp
     assert_vectors_are_fresh(client)
     assert "verified backup" in client.search("alice", BACKUP).passages[0].text
 
-    wait_until(lambda: cluster.store.upkeep.status().queues["embed"].backlog == 0)
-    embeddings = cluster.store.upkeep.status().count("embeddings")
+    wait_until(lambda: cluster.store.status().queues["embed"].backlog == 0)
+    embeddings = cluster.store.status().embeddings
     report = json.loads(cluster.run("reembed", "rollback", "--json").stdout)
     assert (report["active"]["revision"], report["previous"]["revision"]) == (old, new)
     assert 0.2 < report["agreement"] <= 1
-    assert cluster.store.upkeep.status().count("embeddings") == embeddings
+    assert cluster.store.status().embeddings == embeddings
     assert client.select("alice", DINNER).revision == old
     assert_vectors_are_fresh(client)
     cluster.run("reembed", "drop-previous")

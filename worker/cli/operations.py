@@ -76,7 +76,7 @@ def health() -> None:
 
     store = open_store()
     store.broker_info()  # Without its broker a worker goes on reporting, but is never woken.
-    workers = [worker for worker in overview_of(store.upkeep.status()).workers if worker.is_local]
+    workers = [worker for worker in overview_of(store.status()).workers if worker.is_local]
     if not workers:
         raise RecallqError("no worker of this host has reported in the last few seconds")
     if loading := [worker.name for worker in workers if not worker.ready]:
@@ -103,7 +103,7 @@ def metrics(
 def _look(store: "Store") -> tuple["Overview", list["Parked"]]:
     from worker.operations.overview import overview_of
 
-    return overview_of(store.upkeep.status()), store.vectors.parked()
+    return overview_of(store.status()), store.vectors.parked()
 
 
 def _fields(store: "Store") -> dict[str, Any]:

@@ -148,7 +148,7 @@ def _from_traffic(name: str | None, target: float, output: Path) -> Report:
 
     store = open_store()
     profile = resolve_profile(load_profile(name)) if name else active_profile(store)
-    traffic = [Evidence.model_validate_json(each) for each in store.upkeep.traffic(profile.traffic_id)]
+    traffic = [Evidence.model_validate_json(each) for each in store.audit.traffic(profile.traffic_id)]
     profile, savings, notes = calibrate_screen(profile, traffic, target)
     return _write(profile, output, savings, notes)
 

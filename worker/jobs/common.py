@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from recallq.outcomes import Outcome, StoredWarning
 from recallq.requests import Search, Turn
 from recallq.store.changes import Gaps
-from recallq.store.turns import Job
+from recallq.store.jobs import Job
 from worker.jobs.index_cache import ScopeIndex
 
 _COMMIT_SECONDS = 0.05  # kept back from the deadline, so that a partial outcome still arrives in time

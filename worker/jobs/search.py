@@ -4,7 +4,7 @@ import time
 
 from recallq.outcomes import Outcome
 from recallq.requests import Search
-from recallq.store.turns import Job
+from recallq.store.jobs import Job
 from worker.jobs.common import STILL_LOADING, completed, deadline_of, gaps_of
 from worker.jobs.index_cache import IndexCache, ScopePassages
 from worker.models.lanes import OutOfTime

@@ -11,7 +11,7 @@ from recallq.outcomes import Outcome
 from recallq.requests import Turn
 from recallq.store import Store
 from recallq.store.changes import Gaps
-from recallq.store.turns import Job
+from recallq.store.jobs import Job
 from worker.index.packing import pack, unpack
 from worker.jobs.common import MOST_EMBEDDED, STILL_LOADING, completed, deadline_of, gaps_of
 from worker.jobs.embedding import embed_groups
@@ -55,7 +55,7 @@ def score_turn(
 def audit(store: Store, job: Job, loaded: Loaded, evidence: Evidence) -> None:
     """Keep an exhaustive turn's numbers, and hold the screen to its target."""
     screen = loaded.profile.calibration.screen
-    if store.upkeep.audit(
+    if store.audit.record(
         job.profile,
         loaded.profile.traffic_id,
         evidence.model_dump_json(),

@@ -53,7 +53,7 @@ def examine(client: Client, settings: Settings) -> Iterator[Finding]:
     store = client.store
     try:
         yield from _redis(store)
-        status = store.upkeep.status()
+        status = store.status()
     except RecallqError as error:
         yield _failure("redis", error)
         return
@@ -156,7 +156,7 @@ def _models(store: Store, profile: Profile, settings: Settings) -> Iterator[Find
         spec = resolve(spec)
         yield Finding(topic="models", detail=f"{spec.source} matches its hashes")
         # With no reference yet, measuring would make this machine's logits the reference.
-        if isinstance(spec, RerankerSpec) and store.upkeep.has_reference(spec.fingerprint):
+        if isinstance(spec, RerankerSpec) and store.audit.has_reference(spec.fingerprint):
             yield _drift(store, Reranker(spec, Lanes(1, provider=settings.provider)))
 
 

@@ -11,13 +11,11 @@ from prometheus_client.registry import Collector
 
 from recallq.errors import InvalidInput, Unavailable
 from recallq.store import Store
-from recallq.store.upkeep import Status
+from recallq.store.status import DeploymentStatus
 from recallq.store.wakeups import Queue
 from worker.operations.overview import Overview, overview_of
 
 log = structlog.get_logger()
-
-_FINAL = ("complete", "partial", "expired", "failed")
 
 
 class StoreCollector(Collector):
@@ -26,7 +24,7 @@ class StoreCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            status, info = self._store.upkeep.status(), self._store.server_info()
+            status, info = self._store.status(), self._store.server_info()
         except Unavailable as error:
             log.warning("redis_unavailable", error=error)
             status = None
@@ -69,30 +67,27 @@ def _queues(now: Overview) -> Iterator[Metric]:
     yield workers
 
 
-def _jobs(status: Status, queue: Queue, one: str, many: str) -> Iterator[Metric]:
+def _jobs(status: DeploymentStatus, queue: Queue, one: str, many: str) -> Iterator[Metric]:
     finished = CounterMetricFamily(f"recallq_{many}", f"Finished {many}.", labels=["status"])
-    for final in _FINAL:
-        finished.add_metric([final], status.count(f"{queue}:{final}"))
+    totals = status.jobs[queue]
+    for final, count in sorted(totals.finished.items()):
+        finished.add_metric([final], count)
     yield finished
-    yield CounterMetricFamily(
-        f"recallq_{one}_pairs", f"Pairs scored for {many}.", status.count(f"{queue}:pairs")
-    )
-    within = f"{queue}:within:"
-    bounds = sorted(int(name.removeprefix(within)) for name in status.counts if name.startswith(within))
-    buckets = [(str(bound / 1000), status.count(f"{within}{bound}")) for bound in bounds]
+    yield CounterMetricFamily(f"recallq_{one}_pairs", f"Pairs scored for {many}.", totals.pairs)
+    buckets = [(str(bound / 1000), count) for bound, count in sorted(totals.within.items())]
     yield HistogramMetricFamily(
         f"recallq_{one}_seconds",
         "From submission to the final status, queue time included.",
-        buckets=[*buckets, ("+Inf", sum(status.count(f"{queue}:{final}") for final in _FINAL))],
-        sum_value=status.count(f"{queue}:milliseconds") / 1000,
+        buckets=[*buckets, ("+Inf", sum(totals.finished.values()))],
+        sum_value=totals.milliseconds / 1000,
     )
 
 
-def _memories(status: Status, now: Overview) -> Iterator[Metric]:
+def _memories(status: DeploymentStatus, now: Overview) -> Iterator[Metric]:
     yield _gauge("scopes", "Scopes that hold a memory.", now.scopes)
     yield _gauge("memories", "Stored memories.", now.memories)
     yield _gauge("parked", "Memories that failed to embed, and wait for `recallq retry`.", now.parked)
-    yield CounterMetricFamily("recallq_embeddings", "Memories embedded.", status.count("embeddings"))
+    yield CounterMetricFamily("recallq_embeddings", "Memories embedded.", status.embeddings)
     lacking = {state: now.memories - live.embedded for state, live in now.revisions.items()}
     yield _gauges("unembedded", "Memories that a live revision has no vectors for.", "state", lacking)
     labels = ["state", "name", "revision", "calibration"]

@@ -5,8 +5,9 @@ import socket
 from typing import get_args
 
 from recallq.fields import Record
+from recallq.store.audit import Audit
 from recallq.store.revisions import Slot
-from recallq.store.upkeep import Audit, Backlog, Status
+from recallq.store.status import Backlog, DeploymentStatus
 from recallq.store.wakeups import Queue
 
 
@@ -69,7 +70,7 @@ class Overview(Record):
         return sum({live.revision: live.parked for live in self.revisions.values()}.values())
 
 
-def overview_of(status: Status) -> Overview:
+def overview_of(status: DeploymentStatus) -> Overview:
     state = status.state
     workers = [
         Worker(
@@ -86,13 +87,15 @@ def overview_of(status: Status) -> Overview:
     return Overview(
         ready="rerank" in ready,
         scopes=status.scopes,
-        memories=status.count("memories"),
+        memories=status.memories,
         workers=workers,
         queues={
             queue: Load(ready_workers=ready.count(queue), **status.queues[queue].model_dump())
             for queue in get_args(Queue)
         },
-        latency={queue: _latency(recent) for queue, recent in sorted(status.latencies.items()) if recent},
+        latency={
+            queue: _latency(jobs.latencies) for queue, jobs in sorted(status.jobs.items()) if jobs.latencies
+        },
         revisions={name: _revision(status, slot) for name, slot in slots.items() if slot and slot.profile},
         screen=_screening(status.audit),
     )
@@ -104,12 +107,12 @@ def _latency(recent: list[int]) -> Latency:
     return Latency(samples=len(ranked), p50=p50, p95=p95, p99=p99)
 
 
-def _revision(status: Status, slot: Slot) -> Revision:
+def _revision(status: DeploymentStatus, slot: Slot) -> Revision:
     return Revision(
         name=slot.name,
         revision=slot.revision,
         calibration=slot.profile,
-        embedded=status.count(f"embedded:{slot.generation}"),
+        embedded=status.embedded[slot.generation],
         parked=status.parked[slot.generation],
     )
 

@@ -102,7 +102,7 @@ class Supervisor:
         return False
 
     def _workers_are_ready(self) -> bool:
-        status = self._store.upkeep.status()
+        status = self._store.status()
         active = status.state.active.profile
         ready = {
             name.rpartition(".")[2] for name, report in status.workers.items() if active in report.loaded

@@ -84,7 +84,7 @@ def run_worker(queue: Queue, settings: Settings) -> int:
     )
     worker.start()
     with suppress(Unavailable):
-        store.upkeep.sign_off(name)
+        store.workers.sign_off(name)
     return int(failed.value or worker.exitcode or 0)
 
 

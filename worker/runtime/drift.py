@@ -24,5 +24,5 @@ def logit_drift(store: Store, reranker: Reranker) -> float:
         raise ModelError(
             f"{reranker.spec.source} gives no finite logit for plain sentences; check its files."
         )
-    recorded = json.loads(store.upkeep.reference_logits(reranker.spec.fingerprint, json.dumps(logits)))
+    recorded = json.loads(store.audit.reference_logits(reranker.spec.fingerprint, json.dumps(logits)))
     return float(max(abs(ours - theirs) for ours, theirs in zip(logits, recorded, strict=True)))

@@ -14,8 +14,8 @@ from recallq.limits import MIB
 from recallq.settings import Settings
 from recallq.store import Store
 from recallq.store.revisions import Entry
-from recallq.store.upkeep import Report
 from recallq.store.wakeups import Queue
+from recallq.store.workers import Report
 from worker.jobs.embedding import Pace
 from worker.jobs.index_cache import IndexCache, ScopeMemories, ScopePassages
 from worker.models.lanes import Lanes
@@ -84,13 +84,13 @@ class WorkerProcess:
         self.leases.renew(self._lanes.advanced_at)
         self._report()
         until = time.monotonic() + _TICK_SECONDS
-        while self.store.upkeep.sweep() and time.monotonic() < until:
+        while self.store.sweep() and time.monotonic() < until:
             time.sleep(0.01)  # Lets other clients at Redis between pages.
 
     def _report(self) -> None:
         loaded = dict.fromkeys(self.models.embedders if self._loaded.is_set() else (), True)
         report = Report(queue=self.queue, loaded=loaded, lanes=self._lanes.count, errors=self.models.errors)
-        self.store.upkeep.report(self._name, report)
+        self.store.workers.report(self._name, report)
 
 
 def _repeat(step: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ from recallq.errors import Conflict
 from recallq.fields import Record
 from recallq.store import Store
 from recallq.store.changes import Source
-from recallq.store.upkeep import Status
+from recallq.store.status import DeploymentStatus
 from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
@@ -49,7 +49,7 @@ def plan(store: Store, profile: Profile, lanes: Lanes) -> Plan:
     embedder = Embedder(profile.embedder, lanes)
     for spec in filter(None, (profile.reranker, profile.passage_reranker)):
         Reranker(spec, lanes).score([("What comes first?", _PROSE)])
-    status = store.upkeep.status()
+    status = store.status()
     state = status.state
     is_live = any(slot.revision == profile.revision for slot in state.live)
     seconds, size = (0.0, 0.0) if is_live else _estimate(store, status, embedder)
@@ -60,7 +60,7 @@ def plan(store: Store, profile: Profile, lanes: Lanes) -> Plan:
     return Plan(
         profile=profile.name,
         revision=profile.revision,
-        memories=0 if is_live else status.count("memories"),
+        memories=0 if is_live else status.memories,
         seconds=round(seconds * lanes.count / (bulk_lanes or lanes.count), 1),
         bytes_needed=math.ceil(size),
         bytes_free=int(capacity * _HEADROOM - info["used_memory"]) if capacity else None,
@@ -68,7 +68,7 @@ def plan(store: Store, profile: Profile, lanes: Lanes) -> Plan:
     )
 
 
-def _estimate(store: Store, status: Status, embedder: Embedder) -> tuple[float, float]:
+def _estimate(store: Store, status: DeploymentStatus, embedder: Embedder) -> tuple[float, float]:
     """Seconds on this machine, and bytes in Redis."""
     vector_bytes = 2 * embedder.width * _ALLOCATOR_SLACK + _BYTES_A_ROW
     generation = status.state.active.generation
@@ -78,12 +78,12 @@ def _estimate(store: Store, status: Status, embedder: Embedder) -> tuple[float, 
         for stored in store.changes.memories(Source(generation, epoch), versions, unembedded=True)
     ] or [[_PROSE]]
     texts = list(chain(*sample))
-    rows = (status.count("memories") - status.count("documents")) * len(texts) / len(sample)
+    rows = (status.memories - status.documents) * len(texts) / len(sample)
     seconds = rows * _seconds_a_text(embedder, texts[:: math.ceil(len(texts) / _TIMED_TEXTS)])
     size = rows * vector_bytes
-    if text_bytes := status.count("document_bytes"):
+    if text_bytes := status.document_bytes:
         passage_bytes = int(min(embedder.passage_room, 384) * _PASSAGE_FILL * _BYTES_A_TOKEN)
-        passages = max(status.count("documents"), text_bytes / passage_bytes)
+        passages = max(status.documents, text_bytes / passage_bytes)
         seconds += passages * _seconds_a_text(embedder, [(_PROSE * 99)[: int(text_bytes / passages)]] * 8)
         size += passages * (vector_bytes + 3 * _BYTES_A_ROW) + text_bytes * _ALLOCATOR_SLACK
     return seconds, size

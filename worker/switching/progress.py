@@ -30,12 +30,12 @@ class Progress(Record):
 
 
 def progress(store: Store) -> Progress:
-    status = store.upkeep.status()
-    state, memories = status.state, status.count("memories")
+    status = store.status()
+    state, memories = status.state, status.memories
     now = Progress(active=state.active, building=state.building, previous=state.previous, memories=memories)
     if not (building := state.building):
         return now
-    embedded = status.count(f"embedded:{building.generation}")
+    embedded = status.embedded[building.generation]
     left = 0 if building.generation == state.active.generation else memories - embedded
     parked = status.parked[building.generation] if left else 0
     unloaded = {

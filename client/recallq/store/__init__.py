@@ -1,20 +1,23 @@
-"""The Redis store. Nothing outside this package knows a key; keys.lua describes the layout."""
+"""The Redis store. Nothing outside this package knows a key; lua/keys.lua lists them all."""
 
 from typing import Any
 
 from recallq.settings import Settings
+from recallq.store.audit import AuditLog
+from recallq.store.celery_results import CeleryResults
 from recallq.store.changes import Changes
 from recallq.store.connection import Address, translating_errors
+from recallq.store.jobs import Jobs
 from recallq.store.leases import Leases
 from recallq.store.listener import Listener
 from recallq.store.memories import Memories
-from recallq.store.replies import Replies
 from recallq.store.revisions import Revisions
 from recallq.store.script import Script
-from recallq.store.turns import Turns
-from recallq.store.upkeep import Upkeep
-from recallq.store.vectors import Vectors
+from recallq.store.status import DeploymentStatus, read_status
+from recallq.store.sweep import sweep
+from recallq.store.vectors import EmbeddingWork
 from recallq.store.wakeups import Wakeups
+from recallq.store.workers import WorkerReports
 
 
 class Store:
@@ -23,17 +26,25 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._redis = Address.parse(settings.store_url).connect()
         self._broker = Address.parse(settings.celery_url).connect() if settings.broker_url else self._redis
-        script = Script(self._redis, settings.prefix)
+        self._script = script = Script(self._redis, settings.prefix)
         self.wakeups = Wakeups(self._broker, settings.prefix)
         self.listener = Listener(self._redis, f"{settings.prefix}:finished")
         self.memories = Memories(script)
         self.leases = Leases(script)
-        self.vectors = Vectors(script)
+        self.vectors = EmbeddingWork(script)
         self.changes = Changes(script)
-        self.turns = Turns(script, self.wakeups, settings)
-        self.replies = Replies(script)
+        self.jobs = Jobs(script, self.wakeups, settings)
+        self.celery_results = CeleryResults(script)
         self.revisions = Revisions(script)
-        self.upkeep = Upkeep(script, self.wakeups)
+        self.workers = WorkerReports(script)
+        self.audit = AuditLog(script)
+
+    def sweep(self) -> bool:
+        """Do a page of what is overdue, and wake unclaimed work. Returns whether there is more."""
+        return sweep(self._script, self.wakeups)
+
+    def status(self) -> DeploymentStatus:
+        return read_status(self._script)
 
     def server_info(self) -> dict[str, Any]:
         with translating_errors():

@@ -41,20 +41,20 @@ class Changes:
 
     def since(self, source: Source, log: Log, cursor: str | None) -> tuple[str | None, set[int] | None]:
         """The newest cursor and the versions changed since `cursor`, or None if the log has lost it."""
-        newest, entries = self._script("changes", **source._asdict(), log=log, cursor=cursor)
+        newest, entries = self._script("changes.since", **source._asdict(), log=log, cursor=cursor)
         changed = None if entries is None else {int(entry) for entry in entries if entry.isdigit()}
         return newest and newest.decode(), changed
 
     def versions(self, source: Source, log: Log) -> Iterator[int]:
         after = 0
-        while page := self._script("versions", epoch=source.epoch, log=log, after=str(after)):
+        while page := self._script("changes.versions", epoch=source.epoch, log=log, after=str(after)):
             yield from map(int, page)
             after = int(page[-1])
 
     def gaps(self, source: Source, log: Log, most_from_bulk: int) -> Gaps:
         """Bulk work counts as `waiting` only while the total is at most `most_from_bulk`."""
         total, embed, bulk, parked = self._script(
-            "gaps", **source._asdict(), log=log, most_from_bulk=most_from_bulk
+            "vectors.gaps", **source._asdict(), log=log, most_from_bulk=most_from_bulk
         )
         return Gaps(total, list(map(int, embed + bulk)), list(map(int, parked)))
 
@@ -65,7 +65,7 @@ class Changes:
         stored, left = [], list(map(str, versions))
         while left:
             page, count = self._script(
-                "load_memories", **source._asdict(), versions=left, unembedded=unembedded
+                "vectors.load_memories", **source._asdict(), versions=left, unembedded=unembedded
             )
             stored += [
                 StoredMemory(int(version), records.decode_short(record, body=False), vectors or b"")
@@ -84,7 +84,7 @@ class Changes:
 
     def _passages(self, source: Source, versions: Sequence[int], first: int) -> Any:
         return self._script(
-            "load_passages", **source._asdict(), versions=list(map(str, versions)), first=first
+            "vectors.load_passages", **source._asdict(), versions=list(map(str, versions)), first=first
         )
 
     def _whole(

@@ -28,8 +28,8 @@ class Leases:
         self._script = script
 
     def renew(self, lease: Lease) -> None:
-        self._script("renew", **lease.fence)
+        self._script("leases.renew", **lease.fence)
 
     def release(self, lease: Lease, failure: str | None = None) -> None:
         """Requeue what was not committed. A `failure` counts against that work, which then goes alone."""
-        self._script("release", **lease.fence, items=lease.items, failure=failure)
+        self._script("leases.release", **lease.fence, items=lease.items, failure=failure)

@@ -24,7 +24,11 @@ def _index_entry(memory: Memory) -> dict[str, Any]:
     if isinstance(memory, Fact):
         # Only naming the id and saying `sensitive=False` clears the flag. A mere repeat does not.
         deliberate = "sensitive" in memory.model_fields_set and memory.id != id_from_text(memory.text)
-        entry |= {"pinned": memory.pinned, "keep_sensitive": not (memory.sensitive or deliberate)}
+        entry |= {
+            "pinned": memory.pinned,
+            "sensitive": memory.sensitive,
+            "keep_sensitive": not (memory.sensitive or deliberate),
+        }
     return entry
 
 
@@ -44,7 +48,7 @@ class Memories:
             if size > limits.BATCH_BYTES:
                 raise InvalidInput(f"memories: one call is over the limit of {limits.BATCH_BYTES:,} bytes")
         stored_in, replaced = self._script(
-            "remember",
+            "writing.remember",
             raw,
             needs_room=True,
             scope=scope,
@@ -57,28 +61,30 @@ class Memories:
         return Written(stored_in.decode(), replaced)
 
     def get(self, scope: str, memory_id: str) -> Memory | None:
-        found = self._script("get", scope=scope, id=memory_id)
+        found = self._script("listing.get", scope=scope, id=memory_id)
         return records.decode(*found) if found else None
 
     def page(self, scope: str, cursor: str | None, limit: int) -> tuple[list[Memory], str | None]:
-        page, after = self._script("memory_page", scope=scope, after=cursor or "0", limit=limit)
+        page, after = self._script("listing.page", scope=scope, after=cursor or "0", limit=limit)
         return [records.decode(*found) for found in page], after and after.decode()
 
     def scope_page(self, cursor: str | None, limit: int) -> tuple[list[str], str | None]:
-        scopes = [scope.decode() for scope in self._script("scope_page", after=cursor or "", limit=limit + 1)]
+        scopes = [
+            scope.decode() for scope in self._script("scopes.page", after=cursor or "", limit=limit + 1)
+        ]
         return scopes[:limit], scopes[limit - 1] if len(scopes) > limit else None
 
     def forget(self, scope: str, ids: Sequence[str]) -> int:
         pages = (ids[first : first + limits.PAGE] for first in range(0, len(ids), limits.PAGE))
-        return sum(self._script("forget", scope=scope, ids=page) for page in pages)
+        return sum(self._script("removal.forget", scope=scope, ids=page) for page in pages)
 
     def erase(self, scope: str) -> int:
-        erased = self._script("erase", scope=scope, fresh_epoch=secrets.token_hex(8))
-        while self._script("purge"):
+        erased = self._script("erasure.erase", scope=scope, fresh_epoch=secrets.token_hex(8))
+        while self._script("erasure.purge"):
             pass
         return int(erased)
 
     def unembedded(self, scope: str) -> tuple[int, int]:
         """How many memories lack a vector in the active revision, and how many of those are parked."""
-        unembedded, parked = self._script("unembedded", scope=scope)
+        unembedded, parked = self._script("vectors.unembedded", scope=scope)
         return unembedded, parked

@@ -42,23 +42,23 @@ class Revisions:
         self._script = script
 
     def state(self) -> State:
-        return State.model_validate_json(self._script("state"))
+        return State.model_validate_json(self._script("revisions.state"))
 
     def profile(self, profile_id: str) -> bytes:
-        return bytes(self._script("profile", id=profile_id))
+        return bytes(self._script("revisions.profile", id=profile_id))
 
     def is_recorded(self, id_or_alias: str) -> bool:
-        return bool(self._script("is_recorded", alias=id_or_alias))
+        return bool(self._script("revisions.is_recorded", alias=id_or_alias))
 
     def record_first(self, entry: Entry) -> bool:
         """Make this the active profile, unless there is one. Returns whether it did."""
-        return self._record("record_first_profile", entry)
+        return self._record("revisions.record_first_profile", entry)
 
     def require_no_switch(self) -> None:
-        self._script("require_no_switch")
+        self._script("revisions.require_no_switch")
 
     def start(self, entry: Entry, *, automatic: bool) -> None:
-        self._record("start_switch", entry, automatic)
+        self._record("revisions.start_switch", entry, automatic)
 
     def _record(self, operation: str, entry: Entry, automatic: bool = False) -> bool:
         slot = entry.model_dump(include={"profile", "name", "revision"})
@@ -68,25 +68,25 @@ class Revisions:
 
     def activate(self) -> None:
         """Let the building profile take over, now or as soon as it is complete and loaded."""
-        self._script("activate")
+        self._script("revisions.activate")
 
     def activate_if_ready(self) -> None:
-        self._script("activate_if_ready")
+        self._script("revisions.activate_if_ready")
 
     def roll_back(self) -> None:
-        self._script("roll_back")
+        self._script("revisions.roll_back")
 
     def cancel(self) -> None:
-        self._script("cancel")
+        self._script("revisions.cancel")
 
     def drop_previous(self) -> None:
-        self._script("drop_previous")
+        self._script("revisions.drop_previous")
 
     def finish_dropping(self) -> None:
-        while self._script("drop_page"):
+        while self._script("revisions.drop_page"):
             pass
 
     def sample(self, scopes: int, limit: int) -> dict[str, list[int]]:
         """Up to `limit` random versions from each of a few random scopes, by epoch."""
-        sampled = self._script("sample", scopes=scopes, limit=limit)
+        sampled = self._script("revisions.sample", scopes=scopes, limit=limit)
         return {epoch.decode(): list(map(int, versions)) for epoch, versions in sampled}

@@ -1,49 +1,70 @@
-"""Runs the store's Lua operations."""
+"""Joins the files of lua/ into one script, and runs its operations. lua/main.lua is the entry point."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import redis
 from pydantic_core import to_json
 
+from recallq.errors import StoreError
 from recallq.store.connection import translating_errors
 
-_FILES = (
-    "keys",
-    "leases",
-    "changes",
-    "replies",
-    "memories",
-    "vectors",
-    "turns",
-    "erasure",
-    "revisions",
-    "upkeep",
-)
+_FOLDER = Path(__file__).with_name("lua")
+_LINE = re.compile(r"@?user_script:(\d+)")
+# Redis also gives a line when it is only passing on one of our errors, or enforcing its own rules.
+_NOT_A_FAULT = re.compile(r"RECALLQ |\bACL\b|NOPERM|The user executing the script")
+
+
+class _Program(NamedTuple):
+    source: str
+    origins: list[str]  # FILE:LINE, for each line of the source
 
 
 @cache
-def _source() -> str:
-    return "\n".join(Path(__file__).with_name(f"{name}.lua").read_text("utf-8") for name in _FILES)
+def _program() -> _Program:
+    lines = [("local files = {}", "script.py")]
+    for path in sorted(_FOLDER.glob("*.lua"), key=lambda path: (path.stem == "main", path.stem)):
+        numbered = enumerate(path.read_text("utf-8").splitlines(), 1)
+        body = [(line, f"{path.name}:{number}") for number, line in numbered]
+        if path.stem != "main":
+            body = [(f"function files.{path.stem}(require)", path.name), *body, ("end", path.name)]
+        lines += body
+    return _Program("\n".join(line for line, _ in lines), [origin for _, origin in lines])
 
 
-def _without_none(value: Any) -> Any:
-    """JSON's null is truthy in Lua, so an absent argument has to be left out."""
-    return {name: item for name, item in value.items() if item is not None}
+def _fault(operation: str, reply: str) -> StoreError | None:
+    """The error for a reply that reports a failure inside the script."""
+    line = _LINE.search(reply)
+    if not line or _NOT_A_FAULT.search(reply):
+        return None
+    origin = _program().origins[int(line[1]) - 2]  # Lines count from 1, and the first holds the flags.
+    cause = _LINE.sub("", reply.rsplit(" script: ", 1)[0]).strip(": ")
+    return StoreError(
+        f"{operation} failed at {origin}: {cause}. Unless another program has changed recallq's keys, "
+        "this is a bug in recallq"
+    )
 
 
 class Script:
     def __init__(self, connection: redis.Redis, prefix: str) -> None:
         self._prefix = prefix
-        self._always = connection.register_script("#!lua flags=no-cluster,allow-oom\n" + _source())
-        self._if_room = connection.register_script("#!lua flags=no-cluster\n" + _source())
+        self._always = connection.register_script("#!lua flags=no-cluster,allow-oom\n" + _program().source)
+        self._if_room = connection.register_script("#!lua flags=no-cluster\n" + _program().source)
 
     def __call__(
         self, operation: str, raw: Iterable[bytes | str] = (), *, needs_room: bool = False, **args: Any
     ) -> Any:
-        """Run one operation atomically. With `needs_room`, a full Redis refuses it before it starts."""
+        """Run the operation `FILE.NAME` atomically. With `needs_room`, a full Redis refuses to start it."""
         run = self._if_room if needs_room else self._always
+        # JSON's null is true in Lua, so an absent argument has to be left out.
+        given = {name: value for name, value in args.items() if value is not None}
         with translating_errors():
-            return run(args=[self._prefix, operation, to_json(_without_none(args)), *raw])
+            try:
+                return run(args=[self._prefix, operation, to_json(given), *raw])
+            except redis.ResponseError as error:
+                if fault := _fault(operation, str(error)):
+                    raise fault from None
+                raise

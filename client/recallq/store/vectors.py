@@ -40,7 +40,7 @@ def _about(lease: Lease, claimed: ClaimedMemory | ClaimedDocument) -> dict[str, 
     return {**lease.fence, "epoch": claimed.epoch, "version": claimed.version}
 
 
-class Vectors:
+class EmbeddingWork:
     """Every commit is fenced by the lease: one for a memory that has since changed or gone does nothing."""
 
     def __init__(self, script: Script) -> None:
@@ -50,7 +50,7 @@ class Vectors:
         """Claim about `size` bytes of memories. Bulk work waits while Redis is full."""
         claimed: list[ClaimedMemory | ClaimedDocument] = []
         for epoch, version, record, text, first, cursor, length in self._script(
-            "claim_memories", needs_room=lease.queue == "bulk", **lease.fence, bytes=size, window=window
+            "vectors.claim", needs_room=lease.queue == "bulk", **lease.fence, bytes=size, window=window
         ):
             item = epoch.decode(), version.decode()
             lease.items.append(item)
@@ -63,11 +63,11 @@ class Vectors:
 
     def save(self, lease: Lease, embedded: Sequence[tuple[ClaimedMemory, bytes]]) -> None:
         items = [(claimed.epoch, claimed.version) for claimed, _ in embedded]
-        self._script("save_vectors", [vectors for _, vectors in embedded], **lease.fence, items=items)
+        self._script("vectors.save", [vectors for _, vectors in embedded], **lease.fence, items=items)
 
     def missing(self, lease: Lease, document: ClaimedDocument, digests: Sequence[str]) -> list[str]:
         """The digests of the passages that were never embedded, before or since an edit."""
-        missing = self._script("missing_passages", **_about(lease, document), digests=digests)
+        missing = self._script("vectors.missing_passages", **_about(lease, document), digests=digests)
         return [digest.decode() for digest in missing]
 
     def save_passages(
@@ -85,7 +85,7 @@ class Vectors:
         """
         byte, cursor = next_window or (None, None)
         self._script(
-            "save_passages",
+            "vectors.save_passages",
             vectors.values(),
             **_about(lease, document),
             first=document.first,
@@ -96,14 +96,14 @@ class Vectors:
         )
 
     def park(self, lease: Lease, claimed: ClaimedMemory | ClaimedDocument, reason: str) -> None:
-        self._script("park", **_about(lease, claimed), reason=reason)
+        self._script("vectors.park", **_about(lease, claimed), reason=reason)
 
     def parked(self, generation: str | None = None, limit: int = 20) -> list[Parked]:
         """The first few, of one generation or of all the live ones."""
         return [
             Parked(generation=generation, scope=scope, id=records.fields_of(record)["id"], reason=reason)
             for generation, scope, record, reason in self._script(
-                "parked", generation=generation, limit=limit
+                "vectors.parked", generation=generation, limit=limit
             )
         ]
 
@@ -111,11 +111,11 @@ class Vectors:
         """Requeue everything that is parked now, and return how much that was."""
         total, before = 0, b""
         while True:
-            retried, before = self._script("retry", before=before.decode())
+            retried, before = self._script("vectors.retry", before=before.decode())
             if not retried:
                 return total
             total += retried
 
     def backfill(self, generation: str) -> bool:
         """Queue a page of the memories that are older than a revision. Returns whether there was one."""
-        return bool(self._script("backfill", generation=generation))
+        return bool(self._script("revisions.backfill", generation=generation))

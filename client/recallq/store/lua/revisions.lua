@@ -1,33 +1,37 @@
 -- Profiles and their revisions: recording the first, switching, and dropping what is no longer live.
 -- A rollback is a switch to the previous profile, whose generation is still complete.
 
-local SILENCE_MS = 5000 -- a worker that has not reported for this long is taken for gone
+local base = require 'base'
+local clock = require 'clock'
+local counts = require 'counts'
+local embedded = require 'embedded'
+local format = require 'format'
+local keys = require 'keys'
+local queues = require 'queues'
+local scopes = require 'scopes'
+local slots = require 'slots'
+local workers = require 'workers'
+
+local call = redis.call
+local revisions, operations = {}, {}
+
 local MOMENTS = 5e6 -- microseconds
 
-local function live_workers()
-  local workers = {}
-  for name, report in pairs(hash_of(key('workers'))) do
-    report = cjson.decode(report)
-    if now - report.seen < SILENCE_MS then workers[name] = report else call('HDEL', key('workers'), name) end
-  end
-  return workers
-end
-
-local function walk_key(generation) return revision_key(generation, 'walk') end
+local state = slots.state
 
 local function start_walk(generation)
-  call('HSET', walk_key(generation), 'scope', '-', 'after', 0, 'last', next_version())
+  call('HSET', keys.walk(generation), 'scope', '-', 'after', 0, 'last', clock.next_version())
 end
 
 -- Visits the next page of the versions in every scope's `set`. Its cursor is in Redis, so anyone can go on.
 local function walk(generation, set, visit, leave_scope)
-  local from, after, last = unpack(call('HMGET', walk_key(generation), 'scope', 'after', 'last'))
-  local room = PAGE
+  local from, after, last = unpack(call('HMGET', keys.walk(generation), 'scope', 'after', 'last'))
+  local room = base.PAGE
   while room > 0 do
-    local scope = call('ZRANGE', key('scopes'), from, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
-    if not scope then return call('DEL', walk_key(generation)) end
-    local epoch = epoch_of(scope)
-    local versions = versions_after(scope_key(epoch, set), from == '[' .. scope and after or 0, room)
+    local scope = call('ZRANGE', keys.scopes(), from, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
+    if not scope then return call('DEL', keys.walk(generation)) end
+    local epoch = scopes.epoch_of(scope)
+    local versions = base.versions_after(keys[set](epoch), from == '[' .. scope and after or 0, room)
     for _, version in ipairs(versions) do
       if tonumber(version) < tonumber(last) then visit(epoch, version) end
     end
@@ -39,41 +43,42 @@ local function walk(generation, set, visit, leave_scope)
     end
     room = room - #versions - 1
   end
-  call('HSET', walk_key(generation), 'scope', from, 'after', after)
+  call('HSET', keys.walk(generation), 'scope', from, 'after', after)
 end
 
-local function needs_backfill(generation) return call('EXISTS', walk_key(generation)) == 1 end
+function revisions.needs_backfill(generation) return call('EXISTS', keys.walk(generation)) == 1 end
 
 -- Queues the memories that are older than the generation, a page ahead of the workers.
 function operations.backfill(args)
-  local queue = revision_queue(args.generation, 'bulk')
-  if not state.dropping[args.generation] and needs_backfill(args.generation) and backlog(queue) < 4 * PAGE then
-    walk(args.generation, 'ids', function(epoch, version) enqueue(queue, epoch, version) end)
+  local queue = queues.of_revision(args.generation, 'bulk')
+  if state.dropping[args.generation] then return false end
+  if revisions.needs_backfill(args.generation) and queues.backlog(queue) < 4 * base.PAGE then
+    walk(args.generation, 'ids', function(epoch, version) queues.enqueue(queue, epoch, version) end)
     return true
   end
   return false
 end
 
 local function save_state()
-  call('SET', key('state'), cjson.encode(state))
-  call('DEL', key('caught_up'))
+  call('SET', keys.state(), cjson.encode(state))
+  call('DEL', keys.caught_up())
 end
 
 -- Saves the state, and starts dropping the generation of the profile that left it unless that is still live.
 local function retire(leaving)
   if leaving then
     local live, in_use = false, false
-    for _, slot in ipairs(SLOTS) do
+    for _, slot in ipairs(slots.NAMES) do
       live = live or state[slot] and state[slot].generation == leaving.generation
       in_use = in_use or state[slot] and state[slot].profile == leaving.profile
     end
-    if not in_use then call('DEL', key('audit', leaving.profile)) end
+    if not in_use then call('DEL', keys.audit(leaving.profile)) end
     if not live then
       state.dropping[leaving.generation] = true
       start_walk(leaving.generation)
-      for _, name in ipairs(EMBEDDING_QUEUES) do
+      for _, name in ipairs(queues.OF_REVISIONS) do
         for _, part in ipairs { 'ready', 'oldest', 'held', 'leases', 'backlog' } do
-          call('UNLINK', key(revision_queue(leaving.generation, name), part))
+          call('UNLINK', keys[part](queues.of_revision(leaving.generation, name)))
         end
       end
     end
@@ -82,24 +87,25 @@ local function retire(leaving)
 end
 
 -- Deletes a page of a dropped generation. Returns whether there was one.
-function operations.drop_page()
+function revisions.drop_page()
   local generation = next(state.dropping)
   if not generation then return false end
   local finished = walk(generation, 'documents',
-    function(epoch, version) drop_passages(generation, epoch, version) end,
-    function(epoch) drop_scope_from_revision(generation, epoch) end)
+    function(epoch, version) embedded.drop_passages(generation, epoch, version) end,
+    function(epoch) embedded.drop_scope(generation, epoch) end)
   if finished then
     state.dropping[generation] = nil
-    call('HDEL', key('counts'), 'embedded:' .. generation)
+    call('HDEL', keys.counts(), 'embedded:' .. generation)
     save_state()
   end
   return true
 end
+operations.drop_page = revisions.drop_page
 
 local function remember_profile(args)
-  mark_format()
-  call('HSET', key('profiles'), args.slot.profile, next_raw_value())
-  call('SADD', key('recorded'), args.slot.profile, args.alias)
+  format.mark()
+  call('HSET', keys.profiles(), args.slot.profile, base.next_raw_value())
+  call('SADD', keys.recorded(), args.slot.profile, args.alias)
 end
 
 function operations.record_first_profile(args)
@@ -111,20 +117,20 @@ function operations.record_first_profile(args)
   return true
 end
 
-function operations.is_recorded(args) return call('SISMEMBER', key('recorded'), args.alias) end
-function operations.profile(args) return call('HGET', key('profiles'), args.id) end
+function operations.is_recorded(args) return call('SISMEMBER', keys.recorded(), args.alias) end
+function operations.profile(args) return call('HGET', keys.profiles(), args.id) end
 function operations.state() return cjson.encode(state) end
 
 local function require_no_switch()
   if state.building then
-    refuse('Conflict', 'a switch to ' .. state.building.name .. ' is under way; ' ..
+    base.refuse('Conflict', 'a switch to ' .. state.building.name .. ' is under way; ' ..
       'follow it with `recallq reembed status`, or end it with `recallq reembed cancel`')
   end
 end
 operations.require_no_switch = require_no_switch
 
 local function require_slot(slot, message)
-  return state[slot] or refuse('Conflict', message)
+  return state[slot] or base.refuse('Conflict', message)
 end
 
 local function start_building(slot, automatic)
@@ -138,10 +144,12 @@ end
 function operations.start_switch(args)
   require_no_switch()
   local slot = args.slot
-  local recorded = call('HGET', key('profiles'), slot.profile)
+  local recorded = call('HGET', keys.profiles(), slot.profile)
   remember_profile(args)
   if slot.profile == state.active.profile then
-    if recorded == call('HGET', key('profiles'), slot.profile) then refuse('Conflict', slot.name .. ' is already active') end
+    if recorded == call('HGET', keys.profiles(), slot.profile) then
+      base.refuse('Conflict', slot.name .. ' is already active')
+    end
     state.active.name = slot.name -- Only its name is new, or where its files lie.
     return save_state()
   end
@@ -149,7 +157,7 @@ function operations.start_switch(args)
     if live.revision == slot.revision then slot.generation = live.generation end
   end
   if not slot.generation then
-    slot.generation = digits(call('HINCRBY', key('counts'), 'generations', 1))
+    slot.generation = base.digits(counts.add('generations', 1))
     start_walk(slot.generation)
   end
   start_building(slot, args.automatic)
@@ -175,21 +183,24 @@ end
 -- Under steady writes, some memory always lacks its vector. So once a generation is only moments behind, that
 -- time is noted, and it is complete when all that came before is embedded.
 local function is_complete(generation)
-  local embedded = counted('embedded:' .. generation)
-  if generation == state.active.generation or embedded >= counted('memories') then return true end
-  if needs_backfill(generation) or backlog(revision_queue(generation, 'parked')) > 0 then return false end
+  local done = counts.get('embedded:' .. generation)
+  if generation == state.active.generation or done >= counts.get('memories') then return true end
+  if revisions.needs_backfill(generation) then return false end
+  if queues.backlog(queues.of_revision(generation, 'parked')) > 0 then return false end
   -- A rollback does not wait for an import that the active revision has not got through either.
   local is_rollback = state.previous and state.previous.generation == generation
-  if is_rollback and embedded >= counted('embedded:' .. state.active.generation) then return true end
-  local oldest = math.min(oldest_item(revision_queue(generation, 'embed')), oldest_item(revision_queue(generation, 'bulk')))
-  if oldest > microseconds - MOMENTS then call('SET', key('caught_up'), digits(microseconds), 'NX') end
-  return oldest > tonumber(call('GET', key('caught_up')) or math.huge)
+  if is_rollback and done >= counts.get('embedded:' .. state.active.generation) then return true end
+  local oldest = math.min(
+    queues.oldest_item(queues.of_revision(generation, 'embed')),
+    queues.oldest_item(queues.of_revision(generation, 'bulk')))
+  if oldest > clock.microseconds - MOMENTS then call('SET', keys.caught_up(), base.digits(clock.microseconds), 'NX') end
+  return oldest > tonumber(call('GET', keys.caught_up()) or math.huge)
 end
 
-local function activate_if_ready()
+function revisions.activate_if_ready()
   local building = state.building
   if not (building and building.automatic) then return end
-  for _, worker in pairs(live_workers()) do
+  for _, worker in pairs(workers.live()) do
     if not worker.loaded[building.profile] then return end
   end
   if not is_complete(building.generation) then return end
@@ -197,21 +208,23 @@ local function activate_if_ready()
   state.previous, state.active, state.building = state.active, building, nil
   retire(leaving)
 end
-operations.activate_if_ready = activate_if_ready
+operations.activate_if_ready = revisions.activate_if_ready
 
 function operations.activate()
   start_building(require_slot('building', 'no switch is under way'), true)
-  activate_if_ready()
+  revisions.activate_if_ready()
 end
 
 -- Up to `args.limit` random versions from each of a few random scopes: their epochs and versions.
 function operations.sample(args)
-  local scopes = {}
-  for _, scope in ipairs(call('ZRANDMEMBER', key('scopes'), args.scopes)) do
-    local epoch, versions = epoch_of(scope), {}
-    local flat = call('ZRANDMEMBER', scope_key(epoch, 'ids'), args.limit, 'WITHSCORES')
-    for i = 2, #flat, 2 do versions[i / 2] = digits(flat[i]) end
-    table.insert(scopes, { epoch, versions })
+  local sampled = {}
+  for _, scope in ipairs(call('ZRANDMEMBER', keys.scopes(), args.scopes)) do
+    local epoch, versions = scopes.epoch_of(scope), {}
+    local flat = call('ZRANDMEMBER', keys.ids(epoch), args.limit, 'WITHSCORES')
+    for i = 2, #flat, 2 do versions[i / 2] = base.digits(flat[i]) end
+    table.insert(sampled, { epoch, versions })
   end
-  return scopes
+  return sampled
 end
+
+return revisions, operations

@@ -23,17 +23,17 @@ def _encode(task_id: str, result: object) -> bytes:
     return to_json({"task_id": task_id, "status": status, "result": result, "traceback": None})
 
 
-class Replies:
+class CeleryResults:
     def __init__(self, script: Script) -> None:
         self._script = script
 
     def send(self, task_id: str, result: int | RecallqError) -> None:
-        self._script("reply", [_encode(task_id, result)], task_id=task_id)
+        self._script("celery_results.reply", [_encode(task_id, result)], task_id=task_id)
 
     def send_selection(self, task_id: str, scope: str, read: Callable[[], Selection]) -> None:
         """Read again until no forget has come between the read and the reply."""
         while True:
-            stamp = self._script("stamp", scope=scope).decode()
+            stamp = self._script("celery_results.stamp", scope=scope).decode()
             replies = [_encode(task_id, read()), _encode(task_id, _WITHDRAWN)]
-            if self._script("reply", replies, task_id=task_id, scope=scope, stamp=stamp):
+            if self._script("celery_results.reply", replies, task_id=task_id, scope=scope, stamp=stamp):
                 return

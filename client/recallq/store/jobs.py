@@ -19,7 +19,7 @@ class Job(NamedTuple):
     """A claimed turn or search, pinned to the profile that was active at the claim."""
 
     id: str
-    label: str  # the caller's turn id
+    turn_id: str
     request: bytes
     seconds_left: float
     source: Source
@@ -28,28 +28,28 @@ class Job(NamedTuple):
     unembedded: int
 
 
-def job_id(scope: str, label: str) -> str:
-    return digest(scope, label)
+def job_id(scope: str, turn_id: str) -> str:
+    return digest(scope, turn_id)
 
 
-class Turns:
+class Jobs:
     def __init__(self, script: Script, wakeups: Wakeups, settings: Settings) -> None:
         self._script, self._wakeups, self._settings = script, wakeups, settings
 
-    def submit(self, scope: str, label: str, request: Turn | Search) -> None:
+    def submit(self, scope: str, turn_id: str, request: Turn | Search) -> None:
         queue: Queue = "rerank" if isinstance(request, Turn) else "search"
         text = request.message if isinstance(request, Turn) else request.query
         payload = request.model_dump_json(exclude={"deadline"})
         needs_worker = self._script(
-            "submit",
+            "jobs.submit",
             [payload],
             needs_room=True,
             scope=scope,
-            id=job_id(scope, label),
-            label=label,
+            id=job_id(scope, turn_id),
+            turn_id=turn_id,
             queue=queue,
             blank=not text.strip(),
-            fingerprint=digest(label, payload),
+            fingerprint=digest(turn_id, payload),
             milliseconds=math.ceil(request.deadline * 1000),
             max_waiting=self._settings.max_waiting,
             max_waiting_per_scope=self._settings.max_waiting_per_scope,
@@ -57,9 +57,9 @@ class Turns:
         if needs_worker:
             self._wakeups.send(queue)
 
-    def read(self, scope: str, label: str) -> Reading:
+    def read(self, scope: str, turn_id: str) -> Reading:
         """Read the job as it stands. Reading an overdue one makes it `expired`, with or without workers."""
-        return Reading(*self._script("read", scope=scope, id=job_id(scope, label)))
+        return Reading(*self._script("jobs.read", scope=scope, id=job_id(scope, turn_id)))
 
     def claim(self, lease: Lease, loaded: Collection[str], needed_seconds: float) -> Job | None:
         """Claim the next job if the active profile is among the `loaded`.
@@ -67,21 +67,21 @@ class Turns:
         While others wait, a job with less than `needed_seconds` left is expired unscored.
         """
         claimed = self._script(
-            "claim_job", **lease.fence, loaded=dict.fromkeys(loaded, True), needed_ms=needed_seconds * 1000
+            "jobs.claim", **lease.fence, loaded=dict.fromkeys(loaded, True), needed_ms=needed_seconds * 1000
         )
         if not claimed:
             return None
         *names, request, left, screen_off, unembedded = claimed
-        job, label, profile, generation, epoch = (name.decode() for name in names)
+        job, turn_id, profile, generation, epoch = (name.decode() for name in names)
         lease.items.append((epoch, job))
         return Job(
-            job, label, request, left / 1000, Source(generation, epoch), profile, screen_off, unembedded
+            job, turn_id, request, left / 1000, Source(generation, epoch), profile, screen_off, unembedded
         )
 
     def finish(self, lease: Lease, job: Job, outcome: Outcome) -> bool:
         """Commit the outcome. Returns False if the job had a final status already, or the lease was lost."""
         committed = self._script(
-            "finish",
+            "jobs.finish",
             [outcome.model_dump_json(exclude_defaults=True)],
             **lease.fence,
             **job.source._asdict(),

@@ -1,0 +1,47 @@
+-- Erasing a scope. The first step makes all of it unreachable; `purge` then deletes the rest in pages,
+-- and any sweeper finishes a purge whose caller died.
+
+local base = require 'base'
+local embedded = require 'embedded'
+local jobs = require 'jobs'
+local keys = require 'keys'
+local removal = require 'removal'
+local scopes = require 'scopes'
+local slots = require 'slots'
+
+local call = redis.call
+local erasure, operations = {}, {}
+
+function operations.erase(args)
+  local epoch = scopes.epoch_of(args.scope)
+  local erased = epoch and removal.close_scope(epoch) or 0
+  epoch = epoch or args.fresh_epoch
+  call('DEL', scopes.emptied_key(args.scope))
+  base.rename(scopes.jobs_key(args.scope), keys.erased_jobs(epoch))
+  call('HSET', keys.erasing(), epoch, table.concat(slots.stored_generations(), ' '))
+  return erased
+end
+
+-- Returns whether there was anything to purge.
+function erasure.purge()
+  local epoch, generations = unpack(call('HRANDFIELD', keys.erasing(), 1, 'WITHVALUES'))
+  if not epoch then return false end
+  local documents = call('ZPOPMIN', keys.documents(epoch), base.PAGE / 4)
+  for i = 1, #documents, 2 do
+    removal.drop_text(epoch, documents[i])
+    for generation in generations:gmatch('%S+') do embedded.drop_passages(generation, epoch, documents[i]) end
+  end
+  local ids = call('ZPOPMIN', keys.erased_jobs(epoch), base.PAGE / 4)
+  for i = 1, #ids, 2 do
+    -- Only the status stays, so that whoever waits for the turn gets an empty selection.
+    local queue, job_epoch = unpack(call('HMGET', keys.job(ids[i]), 'queue', 'epoch'))
+    if queue then jobs.finalise(queue, job_epoch, ids[i], 'complete') end
+    call('HDEL', keys.job(ids[i]), 'outcome', 'fingerprint', 'label')
+  end
+  if #documents + #ids == 0 then call('HDEL', keys.erasing(), epoch) end
+  return true
+end
+
+operations.purge = erasure.purge
+
+return erasure, operations

@@ -1,0 +1,77 @@
+-- Every key of the store. `keys.records(epoch)` fills in the template of that name, after the prefix.
+--
+-- No key holds a scope or an id. A scope's keys lie under its random epoch, a revision's under the
+-- generation that it got when it became live, and a memory is known by its version.
+
+local TEMPLATES = {
+  -- The deployment
+  format = 'format', -- the store's format
+  version = 'version', -- the last version that was given out
+  counts = 'counts', -- hash: see counts.lua
+  workers = 'workers', -- hash: a worker's name -> its last report
+
+  -- All scopes
+  epochs = 'epochs', -- hash: scope -> epoch
+  scopes = 'scopes', -- sorted set: scopes, by name
+  expiring = 'expiring', -- sorted set: epochs, by their first expiry
+  erasing = 'erasing', -- hash: an epoch that is being purged -> its generations
+  emptied = 'emptied:%s', -- (scope's SHA-1) for a while, the epoch that ended because the scope fell empty
+
+  -- One scope: (epoch), or (epoch, version)
+  scope_name = 's:%s:name',
+  ids = 's:%s:ids', -- sorted set: ids, by version
+  records = 's:%s:records', -- hash: version -> record
+  documents = 's:%s:documents', -- sorted set: the documents' versions
+  pinned = 's:%s:pinned', -- sorted set: the pinned facts' versions
+  expiries = 's:%s:expiries', -- sorted set: versions, by when they expire
+  text = 's:%s:text:%s', -- a document's text
+  successor = 's:%s:next:%s', -- for a while, the version that took this one's place with the same text
+  celery_results = 's:%s:replies', -- hash: a Celery result's key -> what withdraws it
+  erased_jobs = 's:%s:jobs', -- sorted set: the jobs of an erased scope, until they are purged
+
+  -- One scope in one revision: (generation, epoch), or (generation, epoch, version)
+  vectors = 'r:%s:%s:vectors', -- hash: a fact's or a skill's version -> float16 rows
+  embedded_documents = 'r:%s:%s:documents', -- hash: version -> number of passages, once all are embedded
+  passages = 'r:%s:%s:passages:%s', -- hash: position -> digest and cut, digest -> vector, where cutting goes on
+  spare_passages = 'r:%s:%s:spare:%s', -- hash: the passages from before an edit, to reuse their vectors
+  log = 'r:%s:%s:log:%s', -- (generation, epoch, `memories` or `passages`) list: see changes.lua
+
+  -- Profiles and revisions
+  state = 'state', -- JSON: the active, building and previous profiles, and the generations being dropped
+  profiles = 'profiles', -- hash: a profile's id -> its content
+  recorded = 'recorded', -- set: the ids and aliases of all the profiles that were ever live
+  caught_up = 'caught_up', -- when the building revision was first only moments behind
+  walk = 'r:%s:walk', -- (generation) hash: how far its backfill or its drop has come
+
+  -- Queues: (queue), or (queue, epoch). A queue is `rerank`, `search` or `r:GENERATION:NAME`.
+  waiting = '%s:waiting:%s', -- sorted set: items, by when they came
+  notes = '%s:notes:%s', -- hash: item -> failed tries, or why it is parked
+  ready = '%s:ready', -- sorted set: epochs, by whose turn it is
+  oldest = '%s:oldest', -- sorted set: epochs, by their oldest item
+  held = '%s:held', -- hash: EPOCH:ITEM -> the lease's token, and when the item came
+  leases = '%s:leases', -- sorted set: tokens, by when they lapse
+  backlog = '%s:backlog', -- hash: an epoch, or `all` -> waiting and held items
+  latencies = '%s:latencies', -- list: the milliseconds that the latest jobs took
+
+  -- Turns and searches
+  job = 'job:%s', -- (id) hash: status, queue, epoch, times, and later the outcome
+  request = 'job:%s:request', -- (id) the user's text, which expires at the deadline
+  jobs = 'jobs:%s', -- (scope's SHA-1) sorted set: a scope's jobs, by when they go
+  deadlines = 'deadlines', -- sorted set: pending jobs, by deadline
+  finished = 'finished', -- channel: the ids of finished jobs
+
+  -- Audits
+  audit = 'audit:%s', -- (profile's id) hash: how its screen is doing
+  traffic = 'traffic:%s', -- (traffic id) stream: the evidence of exhaustive turns
+  references = 'references', -- hash: a reranker's fingerprint -> its reference logits
+}
+
+local prefix, format = ARGV[1]:gsub('%%', '%%%%') .. ':', string.format
+
+return setmetatable({}, {
+  __index = function(keys, name)
+    local template = prefix .. TEMPLATES[name]
+    keys[name] = function(...) return format(template, ...) end
+    return keys[name]
+  end,
+})
