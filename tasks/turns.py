@@ -9,8 +9,9 @@ import structlog
 from recallq.outcomes import Outcome
 from recallq.store.jobs import Job
 from recallq.store.leases import Lease
+from worker.jobs.audit import audit
 from worker.jobs.search import run_search
-from worker.jobs.turn import TEST_TURN, audit, score_turn
+from worker.jobs.turn import TEST_TURN, score_turn
 from worker.profiles.loaded import Loaded
 from worker.runtime.app import app
 from worker.runtime.process import WorkerProcess

@@ -6,13 +6,17 @@ find the outcomes that mention it: the version just stops resolving.
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from recallq.fields import Record
 from recallq.results import CandidateScores, WarningCode
 
+_STORED_NAME = "verdicts"  # of `candidates`, in every store format
+
 
 class StoredCandidate(CandidateScores):
+    """A candidate before its version is resolved to a memory. Versions are unique across scopes."""
+
     version: int
     passage: int | None = None  # its position in the document
 
@@ -26,11 +30,23 @@ class StoredWarning(Record):
 
 
 class Outcome(Record):
+    """The result of a job. The selected candidates come best first."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     status: Literal["complete", "partial", "expired", "failed"]
-    verdicts: list[StoredCandidate] = Field(default_factory=list)  # the selected ones come best first
-    explained: bool = False  # whether the verdicts are all the candidates, or only the selected
+    candidates: list[StoredCandidate] = Field(
+        default_factory=list, validation_alias=_STORED_NAME, serialization_alias=_STORED_NAME
+    )
+    explained: bool = False  # whether these are all the candidates, or only the selected
+    answered: bool | None = None  # of a search: whether any selected candidate answers the query
+    groups: list[list[int]] = Field(default_factory=list)  # of a request for duplicates: their versions
     pairs_scored: int = 0
     revision: str | None = None
     calibration: str | None = None
     warnings: list[StoredWarning] = Field(default_factory=list)
     timings: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def verdicts(self) -> list[StoredCandidate]:
+        return self.candidates

@@ -5,11 +5,8 @@ import time
 from contextlib import suppress
 from itertools import islice
 
-import structlog
-
 from recallq.outcomes import Outcome
 from recallq.requests import Turn
-from recallq.store import Store
 from recallq.store.changes import Gaps
 from recallq.store.jobs import Job
 from worker.index.packing import pack, unpack
@@ -22,8 +19,6 @@ from worker.profiles.loaded import Loaded
 from worker.selection.pipeline import select
 from worker.selection.screen import Evidence
 from worker.selection.shortlist import texts_of
-
-log = structlog.get_logger()
 
 TEST_TURN = "recallq-doctor"  # the id of a turn that is no sample of the traffic
 
@@ -50,20 +45,6 @@ def score_turn(
             update={"revision": loaded.profile.revision, "calibration": loaded.profile.id}
         )
         return completed(outcome, turn, scope, gaps, indexed - started), evidence
-
-
-def audit(store: Store, job: Job, loaded: Loaded, evidence: Evidence) -> None:
-    """Keep an exhaustive turn's numbers, and hold the screen to its target."""
-    screen = loaded.profile.calibration.screen
-    if store.audit.record(
-        job.profile,
-        loaded.profile.traffic_id,
-        evidence.model_dump_json(),
-        selected=evidence.selected,
-        kept=evidence.kept,
-        target=screen.target if screen else None,
-    ):
-        log.warning("screen_switched_off", advice="refit it with `recallq calibrate --from-traffic`")
 
 
 def _embed_gaps(scope: ScopeMemories, gaps: Gaps, embedder: Embedder, until: float) -> None:
