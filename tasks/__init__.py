@@ -1,5 +1,14 @@
-"""The Celery tasks. Importing this package registers them all."""
+"""The Celery tasks, by the names that they are sent under."""
 
-from tasks import calls as calls
-from tasks import embedding as embedding
-from tasks import turns as turns
+from tasks import calls, embedding, turns
+from worker.runtime.app import Tasks
+
+TASKS: Tasks = {
+    "recallq.wake_embed": embedding.wake_embed,
+    "recallq.wake_bulk": embedding.wake_embed,
+    "recallq.wake_rerank": turns.wake_rerank,
+    "recallq.wake_search": turns.wake_search,
+    "recallq.remember": calls.remember,
+    "recallq.forget": calls.forget,
+    "recallq.select": calls.select,
+}

@@ -2,42 +2,35 @@
 
 import inspect
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any
 
 import structlog
-from celery import Task
 
-from recallq.client import Client
 from recallq.errors import InvalidInput, RecallqError, Unavailable
 from tasks.turns import score_next_turn
-from worker.runtime.app import app
-from worker.runtime.process import WorkerProcess
+from worker.runtime.app import WorkerTask
 
 log = structlog.get_logger()
 
 _PATIENCE_SECONDS = 600
 
 
-@app.task(name="recallq.remember", bind=True, shared=False)
-def remember(task: Task, /, *args: Any, **kwargs: Any) -> None:
+def remember(task: WorkerTask, /, *args: Any, **kwargs: Any) -> None:
     with _reporting_errors(task):
-        _reply(task, len(_write("remember", args, kwargs)))
+        _reply(task, len(_write(task.process.client.remember, args, kwargs)))
 
 
-@app.task(name="recallq.forget", bind=True, shared=False)
-def forget(task: Task, /, *args: Any, **kwargs: Any) -> None:
+def forget(task: WorkerTask, /, *args: Any, **kwargs: Any) -> None:
     with _reporting_errors(task):
-        _reply(task, _write("forget", args, kwargs))
+        _reply(task, _write(task.process.client.forget, args, kwargs))
 
 
-@app.task(name="recallq.select", bind=True, shared=False)
-def select(task: Task, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
-    process, client = WorkerProcess.current, _client()
+def select(task: WorkerTask, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
+    process, client = task.process, task.process.client
     with _reporting_errors(task):
-        turn_id = _call("submit_turn", (scope, *args), kwargs)
+        turn_id = _call(client.submit_turn, (scope, *args), kwargs)
         # This may be the only rerank worker, so it scores turns while it waits for its own.
         pause = 0.0
         while client.selection(scope, turn_id, pause).status == "pending":
@@ -47,21 +40,15 @@ def select(task: Task, /, scope: str = "", *args: Any, **kwargs: Any) -> None:
         )
 
 
-@cache
-def _client() -> Client:
-    return Client()
-
-
-def _call(method: str, args: Any, kwargs: Any) -> Any:
-    function = getattr(_client(), method)
+def _call(method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        inspect.signature(method).bind(*args, **kwargs)
     except TypeError as error:
         raise InvalidInput(str(error)) from None
-    return function(*args, **kwargs)
+    return method(*args, **kwargs)
 
 
-def _write(method: str, args: Any, kwargs: Any) -> Any:
+def _write(method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Wait out a Redis that is down or full. It could not take the task back, and order would be lost."""
     until = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < until:
@@ -71,13 +58,13 @@ def _write(method: str, args: Any, kwargs: Any) -> Any:
     return _call(method, args, kwargs)
 
 
-def _reply(task: Task, result: int | RecallqError) -> None:
+def _reply(task: WorkerTask, result: int | RecallqError) -> None:
     if not task.request.ignore_result:
-        WorkerProcess.current.store.celery_results.send(task.request.id, result)
+        task.process.store.celery_results.send(task.request.id, result)
 
 
 @contextmanager
-def _reporting_errors(task: Task) -> Iterator[None]:
+def _reporting_errors(task: WorkerTask) -> Iterator[None]:
     try:
         yield
     except RecallqError as error:

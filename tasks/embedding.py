@@ -2,18 +2,12 @@
 
 from recallq.store.leases import Lease
 from worker.jobs.embedding import embed_slice
-from worker.runtime.app import app
+from worker.runtime.app import WorkerTask
 from worker.runtime.process import WorkerProcess
 
 
-@app.task(name="recallq.wake_embed", shared=False)
-def wake_embed() -> None:
-    WorkerProcess.current.drain(embed_next_slices)
-
-
-@app.task(name="recallq.wake_bulk", shared=False)
-def wake_bulk() -> None:
-    WorkerProcess.current.drain(embed_next_slices)
+def wake_embed(task: WorkerTask) -> None:
+    task.process.drain(embed_next_slices)
 
 
 def embed_next_slices(process: WorkerProcess) -> bool:

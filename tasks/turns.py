@@ -13,20 +13,18 @@ from worker.jobs.audit import audit
 from worker.jobs.search import run_search
 from worker.jobs.turn import TEST_TURN, score_turn
 from worker.profiles.loaded import Loaded
-from worker.runtime.app import app
+from worker.runtime.app import WorkerTask
 from worker.runtime.process import WorkerProcess
 
 log = structlog.get_logger()
 
 
-@app.task(name="recallq.wake_rerank", shared=False)
-def wake_rerank() -> None:
-    WorkerProcess.current.drain(score_next_turn)
+def wake_rerank(task: WorkerTask) -> None:
+    task.process.drain(score_next_turn)
 
 
-@app.task(name="recallq.wake_search", shared=False)
-def wake_search() -> None:
-    WorkerProcess.current.drain(run_next_search)
+def wake_search(task: WorkerTask) -> None:
+    task.process.drain(run_next_search)
 
 
 def score_next_turn(process: WorkerProcess) -> bool:

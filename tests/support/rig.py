@@ -14,6 +14,8 @@ import redis
 
 from recallq import Client
 from worker.operations import private_redis
+from worker.operations.overview import overview_of
+from worker.runtime.names import WorkerName
 
 QUEUES = ("embed", "rerank", "search", "bulk")
 RECALLQ = [sys.executable, "-P", "-m", "worker"]
@@ -133,11 +135,8 @@ class Deployment:
 
     def is_ready(self, worker):
         assert worker.process.poll() is None, worker.log
-        status = self.store.status()
-        reports = [
-            report for name, report in status.workers.items() if name.endswith(f".{worker.process.pid}")
-        ]
-        return any(status.state.active.profile in report.loaded for report in reports)
+        workers = overview_of(self.store.status()).workers
+        return any(one.ready and WorkerName.parse(one.name).pid == worker.process.pid for one in workers)
 
     def run(self, *arguments, check=True, **settings):
         """Run a `recallq` command against this deployment."""

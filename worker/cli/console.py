@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,6 +25,23 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE} | dict.fromkeys(ra
 def plain(text: object) -> str:
     """One line that a terminal shows as it is."""
     return str(text).translate(_ESCAPES)
+
+
+def table(
+    rows: Iterable[Sequence[object]], headers: Sequence[str] = (), *, right: Container[str] = ()
+) -> str:
+    """Aligned lines of plain text, never wrapped or cut. `right` names the headers of numeric columns."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = [Column(header, justify="right" if header in right else "left") for header in headers]
+    grid = Table(*columns, box=None, pad_edge=False, show_header=bool(headers))
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    console = Console(width=sys.maxsize, markup=False, emoji=False, highlight=False, color_system=None)
+    with console.capture() as capture:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 def print_json(value: object) -> None:

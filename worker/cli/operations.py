@@ -11,14 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recallq.errors import RecallqError, Unavailable
-from worker.cli.console import AsJson, open_store, plain, print_json
+from worker.cli.console import AsJson, open_store, plain, print_json, table
 
 if TYPE_CHECKING:
     from recallq.store import Store
     from recallq.store.vectors import Parked
     from worker.operations.overview import Overview
+    from worker.runtime.findings import Finding
+
+Rows = Iterator[tuple[object, ...]]
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
+_QUEUE_NUMBERS = ("workers", "backlog", "oldest")
 
 
 def status(
@@ -58,15 +62,8 @@ def doctor(as_json: AsJson = False) -> None:
     from worker.operations.doctor import examine
 
     logs.configure("warning")
-    findings = []
-    for finding in examine(Client(), Settings.from_env()):
-        findings.append(finding)
-        if not as_json:
-            print(f"{finding.level:8} {finding.topic:12} {plain(finding.detail)}", flush=True)
-            if finding.fix:
-                print(f"{'':21} fix: {plain(finding.fix)}")
-    if as_json:
-        print_json(findings)
+    findings = list(examine(Client(), Settings.from_env()))
+    print_json(findings) if as_json else print(table(_finding_rows(findings)))
     raise typer.Exit(any(finding.level == "fault" for finding in findings))
 
 
@@ -114,40 +111,54 @@ def _fields(store: "Store") -> dict[str, Any]:
 def _text(store: "Store") -> str:
     now, parked = _look(store)
     verdict = "is ready" if now.ready else "is not ready: no rerank worker has its models"
-    summary = [f"recallq {verdict}. Scopes: {now.scopes:,}. Memories: {now.memories:,}."]
-    sections = summary, _queues(now), _workers(now), _revisions(now), _parked(now, parked)
-    return "\n\n".join(filter(None, ("\n".join(map(plain, lines)) for lines in sections)))
+    sections = [
+        f"recallq {verdict}. Scopes: {now.scopes:,}. Memories: {now.memories:,}.",
+        table(_queue_rows(now), ["queue", *_QUEUE_NUMBERS, "latency"], right=_QUEUE_NUMBERS),
+        table(_worker_rows(now)),
+        table(_revision_rows(now)),
+        _screen(now),
+        table(_parked_rows(now, parked)),
+    ]
+    return "\n\n".join(filter(None, sections))
 
 
-def _queues(now: "Overview") -> Iterator[str]:
-    yield f"{'queue':9}{'workers':>8}{'backlog':>11}{'oldest':>11}  latency"
-    for queue, load in now.queues.items():
-        line = f"{queue:9}{load.ready_workers:8}{load.backlog:11,}{load.oldest_seconds:9,.1f} s"
-        if took := now.latency.get(queue):
-            line += f"  p50 {took.p50:,} ms, p95 {took.p95:,}, p99 {took.p99:,} (last {took.samples:,})"
-        yield line
+def _queue_rows(now: "Overview") -> Rows:
+    for name, queue in now.queues.items():
+        latency = ""
+        if took := now.latency.get(name):
+            latency = f"p50 {took.p50:,} ms, p95 {took.p95:,}, p99 {took.p99:,} (last {took.samples:,})"
+        yield name, queue.ready_workers, f"{queue.backlog:,}", f"{queue.oldest_seconds:,.1f} s", latency
 
 
-def _workers(now: "Overview") -> Iterator[str]:
+def _worker_rows(now: "Overview") -> Rows:
     for worker in now.workers:
-        state = "ready" if worker.ready else "loading"
-        yield f"{state:9}{worker.name}  lanes {worker.lanes}  {worker.error}".rstrip()
+        yield "ready" if worker.ready else "loading", worker.name, f"lanes {worker.lanes}", worker.error
 
 
-def _revisions(now: "Overview") -> Iterator[str]:
+def _revision_rows(now: "Overview") -> Rows:
     for state, live in now.revisions.items():
-        yield (
-            f"{state:9}{live.name}  revision {live.revision}  calibration {live.calibration}  "
-            f"{live.embedded:,} of {now.memories:,} embedded"
-        )
-    if screen := now.screen:
-        yield f"{'screen':9}keeps {screen.kept_share:.1%} of {screen.audited_picks:,} audited picks"
-        if screen.switched_off:
-            yield f"{'':9}It switched itself off. Refit it with `recallq calibrate --from-traffic`."
+        embedded = f"{live.embedded:,} of {now.memories:,} embedded"
+        yield state, live.name, f"revision {live.revision}", f"calibration {live.calibration}", embedded
 
 
-def _parked(now: "Overview", parked: list["Parked"]) -> Iterator[str]:
+def _screen(now: "Overview") -> str:
+    if not (screen := now.screen):
+        return ""
+    line = f"The screen keeps {screen.kept_share:.1%} of {screen.audited_picks:,} audited picks."
+    if screen.switched_off:
+        line += " It switched itself off. Refit it with `recallq calibrate --from-traffic`."
+    return line
+
+
+def _parked_rows(now: "Overview", parked: list["Parked"]) -> Rows:
     for memory in parked:
-        yield f"{'parked':9}{memory.scope} / {memory.id}: {memory.reason}"
+        yield "parked", f"{memory.scope} / {memory.id}: {memory.reason}"
     if parked:
-        yield f"{'':9}{now.parked:,} in all. `recallq retry` queues them again."
+        yield "", f"{now.parked:,} in all. `recallq retry` queues them again."
+
+
+def _finding_rows(findings: list["Finding"]) -> Rows:
+    for finding in findings:
+        yield finding.level, finding.topic, finding.detail
+        if finding.fix:
+            yield "", "", f"fix: {finding.fix}"

@@ -33,14 +33,14 @@ def worker(
     profile: ProfileName = None,
 ) -> None:
     """Run one worker. SIGTERM lets it finish what it holds."""
-    import tasks  # noqa: F401  Registers them. Celery's `include` would look in the working directory first.
     from recallq.settings import Settings
+    from tasks import TASKS
     from worker import logs
-    from worker.runtime.app import run_worker
+    from worker.runtime.parent import run_worker
 
     settings = Settings.from_env(profile=profile)
     logs.configure(settings.log_level)
-    raise typer.Exit(run_worker(queue, settings))
+    raise typer.Exit(run_worker(queue, settings, TASKS))
 
 
 def pull(profile: ProfileName = None, as_json: AsJson = False) -> None:

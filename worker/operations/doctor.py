@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Literal
+from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 
 from recallq import Client, Fact
 from recallq.errors import RecallqError
-from recallq.fields import Record
 from recallq.limits import MIB
 from recallq.settings import Settings
 from recallq.store import Store
@@ -24,35 +23,21 @@ from worker.operations.overview import Overview, overview_of
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
 from worker.profiles.profile import Profile
 from worker.runtime.drift import TOLERANCE, logit_drift
-from worker.runtime.preflight import check_broker, redis_faults
+from worker.runtime.findings import Finding
+from worker.runtime.preflight import check_broker, redis_findings
 from worker.switching.recorded import profile_in
 
 _NEARLY_FULL = 0.9  # of maxmemory
 _TEST_SECONDS = 10
 
 
-class Finding(Record):
-    """A `fault` stops turns or breaks a guarantee. A `warning` costs speed or safety."""
-
-    topic: str
-    level: Literal["ok", "warning", "fault"] = "ok"
-    detail: str
-    fix: str = ""
-
-
-def _warning(topic: str, detail: str, fix: str) -> Finding:
-    return Finding(topic=topic, level="warning", detail=detail, fix=fix)
-
-
-def _fault(topic: str, detail: str, fix: str) -> Finding:
-    return Finding(topic=topic, level="fault", detail=detail, fix=fix)
-
-
 def examine(client: Client, settings: Settings) -> Iterator[Finding]:
     """One check's failure does not stop the next, but without Redis there is nothing more to see."""
     store = client.store
     try:
-        yield from _redis(store)
+        info = store.server_info()
+        yield from redis_findings(info)
+        yield _memory(info)
         status = store.status()
     except RecallqError as error:
         yield _failure("redis", error)
@@ -81,39 +66,29 @@ def examine(client: Client, settings: Settings) -> Iterator[Finding]:
 
 def _failure(topic: str, error: RecallqError) -> Finding:
     """Our errors name their own fix."""
-    return _fault(topic, f"the {topic} check failed", str(error))
+    return Finding.fault(topic, f"the {topic} check failed", str(error))
 
 
-def _redis(store: Store) -> Iterator[Finding]:
-    info = store.server_info()
-    product = "Valkey" if "valkey_version" in info else "Redis"
-    healthy = {
-        "version": f"{product} {info[f'{product.lower()}_version']}",
-        "eviction": "Redis evicts nothing",
-        "persistence": "Redis keeps an append-only file",
-    }
-    for fault in redis_faults(info):
-        healthy.pop(fault.topic, None)
-        yield (_fault if fault.fatal else _warning)(fault.topic, fault.cause, fault.fix)
-    yield from (Finding(topic=topic, detail=detail) for topic, detail in healthy.items())
-
+def _memory(info: dict[str, Any]) -> Finding:
+    if not {"used_memory", "maxmemory"} <= info.keys():
+        detail = "could not check how full Redis is, because its INFO does not say"
+        return Finding.warning("memory", detail, "watch its memory with your provider")
     used, most = info["used_memory"], info["maxmemory"]
     detail = f"Redis uses {used / MIB:,.1f} MiB" + (f" of {most / MIB:,.1f}" if most else "")
     if most and used > _NEARLY_FULL * most:
         fix = "raise `maxmemory`, or run `recallq reembed drop-previous`"
-        yield (_fault if used >= most else _warning)("memory", detail, fix)
-    else:
-        yield Finding(topic="memory", detail=detail)
+        return (Finding.fault if used >= most else Finding.warning)("memory", detail, fix)
+    return Finding(topic="memory", detail=detail)
 
 
 def _broker(store: Store) -> Iterator[Finding]:
     if not (info := check_broker(store)):
         return
-    if (policy := info["maxmemory_policy"]) == "noeviction":
+    if (policy := info.get("maxmemory_policy", "its INFO does not say")) == "noeviction":
         yield Finding(topic="broker", detail="the separate broker answers, and evicts nothing")
     else:
         detail = f"the broker may evict calls that were sent as Celery tasks ({policy})"
-        yield _warning("broker", detail, "set `maxmemory-policy noeviction` on it")
+        yield Finding.warning("broker", detail, "set `maxmemory-policy noeviction` on it")
 
 
 def _workers(now: Overview) -> Iterator[Finding]:
@@ -122,18 +97,18 @@ def _workers(now: Overview) -> Iterator[Finding]:
         # The other queues may be scaled to zero for as long as nothing waits on them.
         needed = queue == "rerank" or now.queues[queue].backlog
         fix = f"start `recallq worker {queue}`, or read its log if it runs"
-        yield (_fault if needed else _warning)("workers", f"no {queue} worker is ready", fix)
+        yield (Finding.fault if needed else Finding.warning)("workers", f"no {queue} worker is ready", fix)
     if not unserved:
         yield Finding(topic="workers", detail="every queue has a ready worker")
     for worker in now.workers:
         if worker.error:
-            yield _warning("workers", f"{worker.name} cannot load a live profile", worker.error)
+            yield Finding.warning("workers", f"{worker.name} cannot load a live profile", worker.error)
     if now.parked:
         fix = "see them in `recallq status`, then run `recallq retry` or forget them"
-        yield _warning("parked", f"{now.parked:,} memories could not be embedded", fix)
+        yield Finding.warning("parked", f"{now.parked:,} memories could not be embedded", fix)
     if now.screen and now.screen.switched_off:
         detail = "the screen missed its target and switched itself off, so turns are slower"
-        yield _warning("screen", detail, "refit it with `recallq calibrate --from-traffic`")
+        yield Finding.warning("screen", detail, "refit it with `recallq calibrate --from-traffic`")
 
 
 def _cores(now: Overview, settings: Settings) -> Iterator[Finding]:
@@ -141,7 +116,7 @@ def _cores(now: Overview, settings: Settings) -> Iterator[Finding]:
     running = sum(worker.lanes for worker in now.workers if worker.queue == "rerank" and worker.is_local)
     if (lanes := running or settings.lanes or cores) > cores and settings.provider == "cpu":
         detail = f"{lanes} rerank lanes compete for {cores} usable cores"
-        yield _warning("cores", detail, f"set RECALLQ_LANES so that they add up to {cores}")
+        yield Finding.warning("cores", detail, f"set RECALLQ_LANES so that they add up to {cores}")
     else:
         yield Finding(topic="cores", detail=f"{cores} usable")
 
@@ -151,7 +126,7 @@ def _models(store: Store, profile: Profile, settings: Settings) -> Iterator[Find
     for spec in (profile.embedder, *rerankers):
         if not _is_here(spec):
             fix = f"run `recallq models pull --profile {profile.name}` if workers are to run here"
-            yield _warning("models", f"{spec.source} is not on this machine", fix)
+            yield Finding.warning("models", f"{spec.source} is not on this machine", fix)
             continue
         spec = resolve(spec)
         yield Finding(topic="models", detail=f"{spec.source} matches its hashes")
@@ -172,7 +147,7 @@ def _drift(store: Store, reranker: Reranker) -> Finding:
     detail = f"logits here are within {drift:.3f} of the first worker's"
     if drift <= TOLERANCE:
         return Finding(topic="drift", detail=detail)
-    return _warning(
+    return Finding.warning(
         "drift",
         f"logits here differ by up to {drift:.3f} from the first worker's, so thresholds shift",
         "run every worker on one processor type, provider and ONNX Runtime, and `recallq calibrate` there",
@@ -198,7 +173,7 @@ def _test_turn(client: Client, now: Overview) -> Iterator[Finding]:
         yield Finding(topic="turn", detail=f"a test turn was scored in {milliseconds:,.0f} ms")
     else:
         codes = ", ".join(warning.code for warning in selection.warnings)
-        yield _fault(
+        yield Finding.fault(
             "turn",
             f"a test turn ended as {selection.status}, with {selection.pairs_scored} pairs scored ({codes})",
             "add rerank workers if `recallq status` shows a backlog; otherwise read their logs",

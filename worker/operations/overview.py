@@ -1,7 +1,6 @@
 """A deployment at a glance: what `status` prints, `doctor` judges and `metrics` exports."""
 
 import math
-import socket
 from typing import get_args
 
 from recallq.fields import Record
@@ -9,9 +8,10 @@ from recallq.store.audit import Audit
 from recallq.store.revisions import Slot
 from recallq.store.status import Backlog, DeploymentStatus
 from recallq.store.wakeups import Queue
+from worker.runtime.names import WorkerName
 
 
-class Worker(Record):
+class WorkerSummary(Record):
     """It is `ready` once it has the active profile's models. `error` says why it lacks another's."""
 
     name: str
@@ -22,10 +22,10 @@ class Worker(Record):
 
     @property
     def is_local(self) -> bool:
-        return self.name.partition("@")[2].rpartition(".")[0] == socket.gethostname()
+        return WorkerName.parse(self.name).is_local
 
 
-class Load(Backlog):
+class QueueSummary(Backlog):
     ready_workers: int
 
 
@@ -38,7 +38,7 @@ class Latency(Record):
     p99: int
 
 
-class Revision(Record):
+class RevisionSummary(Record):
     name: str
     revision: str
     calibration: str
@@ -46,7 +46,7 @@ class Revision(Record):
     parked: int
 
 
-class Screening(Record):
+class ScreenSummary(Record):
     """Of the picks in audited turns, the share that the screen would have kept."""
 
     audited_picks: int
@@ -58,11 +58,11 @@ class Overview(Record):
     ready: bool
     scopes: int
     memories: int
-    workers: list[Worker]
-    queues: dict[Queue, Load]
+    workers: list[WorkerSummary]
+    queues: dict[Queue, QueueSummary]
     latency: dict[Queue, Latency]
-    revisions: dict[str, Revision]  # by state
-    screen: Screening | None  # None until a screened profile has been audited
+    revisions: dict[str, RevisionSummary]  # by state
+    screen: ScreenSummary | None  # None until a screened profile has been audited
 
     @property
     def parked(self) -> int:
@@ -73,7 +73,7 @@ class Overview(Record):
 def overview_of(status: DeploymentStatus) -> Overview:
     state = status.state
     workers = [
-        Worker(
+        WorkerSummary(
             name=name,
             ready=state.active.profile in report.loaded,
             queue=report.queue,
@@ -90,7 +90,7 @@ def overview_of(status: DeploymentStatus) -> Overview:
         memories=status.memories,
         workers=workers,
         queues={
-            queue: Load(ready_workers=ready.count(queue), **status.queues[queue].model_dump())
+            queue: QueueSummary(ready_workers=ready.count(queue), **status.queues[queue].model_dump())
             for queue in get_args(Queue)
         },
         latency={
@@ -107,8 +107,8 @@ def _latency(recent: list[int]) -> Latency:
     return Latency(samples=len(ranked), p50=p50, p95=p95, p99=p99)
 
 
-def _revision(status: DeploymentStatus, slot: Slot) -> Revision:
-    return Revision(
+def _revision(status: DeploymentStatus, slot: Slot) -> RevisionSummary:
+    return RevisionSummary(
         name=slot.name,
         revision=slot.revision,
         calibration=slot.profile,
@@ -117,8 +117,8 @@ def _revision(status: DeploymentStatus, slot: Slot) -> Revision:
     )
 
 
-def _screening(audit: Audit) -> Screening | None:
+def _screening(audit: Audit) -> ScreenSummary | None:
     if not audit.selected:
         return None
     share = audit.kept / audit.selected
-    return Screening(audited_picks=audit.selected, kept_share=share, switched_off=audit.off)
+    return ScreenSummary(audited_picks=audit.selected, kept_share=share, switched_off=audit.off)

@@ -13,12 +13,14 @@ import structlog
 from celery.platforms import set_pdeathsig
 from filelock import FileLock, Timeout
 
-from recallq.errors import Conflict, RecallqError, Unavailable
+from recallq.errors import Conflict, RecallqError
 from recallq.settings import Settings
 from recallq.store import Store
 from recallq.store.wakeups import Queue
 from worker.operations import private_redis
-from worker.runtime.preflight import check_redis, starting_profile
+from worker.operations.overview import overview_of
+from worker.runtime.names import WorkerName
+from worker.runtime.preflight import check_redis, redis_answers, starting_profile
 
 log = structlog.get_logger()
 
@@ -65,7 +67,7 @@ class Supervisor:
                 stack.enter_context(self._data_lock())
                 stack.callback(_stop, self._redis)
                 self._redis.append(_Child("Redis", command, self._environment))
-                self._wait_until(self._redis_answers)
+                self._wait_until(lambda: redis_answers(self._store))
             check_redis(self._store)
             starting_profile(self._store, self._settings.profile)  # Here, a download shows its progress once.
             stack.callback(_stop, self._workers)
@@ -96,18 +98,10 @@ class Supervisor:
                     raise RecallqError(f"{child.name} stopped while starting; see {where}")
             time.sleep(0.05)
 
-    def _redis_answers(self) -> bool:
-        with suppress(Unavailable):
-            return self._store.revisions.state() is not None
-        return False
-
     def _workers_are_ready(self) -> bool:
-        status = self._store.status()
-        active = status.state.active.profile
-        ready = {
-            name.rpartition(".")[2] for name, report in status.workers.items() if active in report.loaded
-        }
-        return all(str(child.process.pid) in ready for child in self._workers)
+        workers = overview_of(self._store.status()).workers
+        ready = {WorkerName.parse(worker.name).pid for worker in workers if worker.ready and worker.is_local}
+        return all(child.process.pid in ready for child in self._workers)
 
 
 def _stop(children: Sequence[_Child]) -> None:

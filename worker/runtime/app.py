@@ -1,108 +1,66 @@
-"""The Celery app, and running it as one worker."""
+"""The Celery app of one worker. Its tasks run in a child process, which holds the models."""
 
-import importlib
-import multiprocessing
-import os
-import signal
-import socket
-import threading
-import time
-import warnings
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import structlog
-from celery import Celery, signals
-from celery.exceptions import SecurityWarning
+from celery import Celery, Task, signals
+from celery.loaders.app import AppLoader
+from kombu import Queue
 
 from recallq import limits
-from recallq.errors import Unavailable
-from recallq.settings import Settings
-from recallq.store import Store
 from recallq.store.connection import Address
-from recallq.store.revisions import Entry
-from recallq.store.wakeups import Queue, queue_name
+from recallq.store.wakeups import queue_name
 from worker.runtime.broker import use_broker
-from worker.runtime.preflight import check_redis, starting_profile
+from worker.runtime.launch import Launch
 from worker.runtime.process import WorkerProcess
 
-log = structlog.get_logger()
-
-app = Celery("recallq", set_as_current=False, fixups=())
-app.conf.update(
-    # A worker holds only the message that it is working on, so none waits behind a busy worker.
-    task_acks_late=True,
-    worker_prefetch_multiplier=1,
-    task_ignore_result=True,
-    task_time_limit=limits.DEADLINE_SECONDS + 60,
-    worker_enable_remote_control=False,
-    worker_proc_alive_timeout=60,
-    broker_connection_max_retries=None,
-    broker_connection_retry_on_startup=True,
-    broker_channel_error_retry=True,
-)
-
-_REDIS_PATIENCE_SECONDS = 10
+Tasks = Mapping[str, Callable[..., None]]  # by name; each takes a WorkerTask first
 
 
-def run_worker(queue: Queue, settings: Settings) -> int:
-    """Serve one queue until SIGTERM or Ctrl-C, and return the exit status."""
-    name = f"{queue}@{socket.gethostname()}.{os.getpid()}"
-    structlog.contextvars.bind_contextvars(worker=name)
-    store = Store(settings)
-    starting = _preflight(store, settings)
-    if queue == "bulk":
-        os.nice(10)
-    for variable in [variable for variable in os.environ if variable.startswith("CELERY_")]:
-        del os.environ[variable]  # They are some other app's, and would override our settings.
-    use_broker(app, Address.parse(settings.celery_url))
-    failed = multiprocessing.RawValue("b", False)
+class WorkerTask(Task):  # type: ignore[misc]
+    app: "WorkerApp"
 
-    def stop_worker(crash: threading.ExceptHookArgs) -> None:
-        log.error("worker_stopping", error=crash.exc_value)
-        failed.value = True
-        os.kill(os.getppid(), signal.SIGTERM)
-
-    def start_process(**_: object) -> None:
-        # Only now, in the child: a session that is made before the fork runs on one thread.
-        threading.excepthook = stop_worker
-        # Process managers signal the whole group. The parent drains, and then tells this child to go.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        WorkerProcess(name, queue, settings, starting).start()
-
-    signals.worker_process_init.connect(start_process, weak=False)
-    _silence_celery()
-    worker = app.Worker(
-        hostname=name,
-        queues=[queue_name(settings.prefix, queue)],
-        pool="prefork",
-        concurrency=1,
-        quiet=True,
-        redirect_stdouts=False,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    )
-    worker.start()
-    with suppress(Unavailable):
-        store.workers.sign_off(name)
-    return int(failed.value or worker.exitcode or 0)
+    @property
+    def process(self) -> WorkerProcess:
+        return self.app.process
 
 
-def _silence_celery() -> None:
-    """Keep the output to our own log lines."""
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    importlib.import_module("celery.apps.worker").__dict__["safe_say"] = lambda *_: None
-    warnings.filterwarnings("ignore", category=SecurityWarning)  # It is about pickle, which we never accept.
+class _Loader(AppLoader):  # type: ignore[misc]
+    def on_worker_process_init(self) -> None:
+        """Runs in the child. A model that is loaded before a fork would run on one thread."""
+        self.app.process = WorkerProcess(self.app.launch)
+        self.app.process.start()
 
 
-def _preflight(store: Store, settings: Settings) -> Entry:
-    """Redis may be starting beside this worker, so it gets a few seconds."""
-    until = time.monotonic() + _REDIS_PATIENCE_SECONDS
-    while time.monotonic() < until:
-        with suppress(Unavailable):
-            store.revisions.state()
-            store.broker_info()
-            break
-        time.sleep(0.2)
-    check_redis(store)
-    return starting_profile(store, settings.profile)
+class WorkerApp(Celery):  # type: ignore[misc]
+    process: WorkerProcess  # only in the child
+
+    def __init__(self, launch: Launch, tasks: Tasks) -> None:
+        super().__init__("recallq", loader=_Loader, set_as_current=False, fixups=())
+        self.launch, self._functions = launch, tasks
+        self.conf.update(
+            # Declaring a queue is a write, which a full Redis would refuse. Its list needs none.
+            task_queues=[Queue(queue_name(launch.settings.prefix, launch.name.queue), no_declare=True)],
+            # A worker holds only the message that it is working on, so none waits behind a busy worker.
+            task_acks_late=True,
+            worker_prefetch_multiplier=1,
+            task_ignore_result=True,
+            task_time_limit=limits.DEADLINE_SECONDS + 60,
+            worker_enable_remote_control=False,
+            worker_proc_alive_timeout=60,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            broker_channel_error_retry=True,
+        )
+        use_broker(self, Address.parse(launch.settings.celery_url))
+        signals.setup_logging.connect(_keep_our_logging)
+        for name, function in tasks.items():
+            self.task(function, name=name, base=WorkerTask, bind=True, shared=False, lazy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Where children are spawned and not forked, as on macOS, each builds the app again from these."""
+        return WorkerApp, (self.launch, self._functions)
+
+
+def _keep_our_logging(**_: object) -> None:
+    """Celery leaves logging alone once its signal has a receiver."""

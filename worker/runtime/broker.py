@@ -32,7 +32,7 @@ def broker_settings(address: Address) -> dict[str, Any]:
     transport = {
         # Without acknowledgements a lost wake-up is the sweeper's to replace, and none is kept or repeated.
         "ack_emulation": False,
-        "priority_steps": [0],
+        "priority_steps": list(range(10)),  # A task that is sent with a priority lands in a list of its own.
         "socket_timeout": options.get("socket_timeout", 10),
         "socket_connect_timeout": options.get("socket_connect_timeout", 3),
         "health_check_interval": 3,  # how soon a wait on a primary that went silent is given up

@@ -1,7 +1,8 @@
 """What a worker checks before it starts: that Redis is fit, and which profile it is to run."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import time
+from contextlib import suppress
+from typing import Any
 
 import structlog
 
@@ -9,50 +10,87 @@ from recallq.errors import ProfileError, Unavailable
 from recallq.store import Store
 from recallq.store.revisions import Entry
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
+from worker.runtime.findings import Finding
 from worker.switching.recorded import alias_of, entry_of, profile_in, resolve_entry
 
 log = structlog.get_logger()
 
+_GET_REDIS_7 = (
+    "use Redis 7 or later, or Valkey: `brew install redis`, `conda install -c conda-forge redis-server`, "
+    "or your system's package from https://redis.io/downloads"
+)
+_PATIENCE_SECONDS = 10
+_EVENTS = {"eviction": "redis_eviction_unknown", "persistence": "redis_without_persistence"}
 
-class Fault(NamedTuple):
-    topic: str
-    fatal: bool
-    cause: str
-    fix: str
+
+def wait_for_redis(store: Store) -> None:
+    """Redis may be starting beside this worker, so it gets a few seconds."""
+    until = time.monotonic() + _PATIENCE_SECONDS
+    while not redis_answers(store) and time.monotonic() < until:
+        time.sleep(0.2)
 
 
-def redis_faults(info: dict[str, Any]) -> Iterator[Fault]:
-    if int(str(info["redis_version"]).split(".")[0]) < 7:
-        yield Fault(
-            "version", True, f"Redis is version {info['redis_version']}", "use Redis 7 or later, or Valkey"
-        )
-    if info.get("cluster_enabled"):
-        yield Fault("version", True, "Redis runs as a cluster", "use one primary, with Sentinel for failover")
-    if (policy := info["maxmemory_policy"]) != "noeviction":
-        yield Fault(
-            "eviction", True, f"Redis may evict memories ({policy})", "set `maxmemory-policy noeviction`"
-        )
-    if not info.get("aof_enabled"):
-        yield Fault(
-            "persistence", False, "a restart of Redis would lose recent writes", "set `appendonly yes`"
-        )
+def redis_answers(store: Store) -> bool:
+    """Asks only for INFO, which a Redis that is too old for the store's scripts answers as well."""
+    with suppress(Unavailable):
+        store.broker_info()
+        return not store.server_info().get("loading")
+    return False
 
 
 def check_redis(store: Store) -> None:
-    for fault in redis_faults(store.server_info()):
-        if fault.fatal:
-            raise Unavailable(f"{fault.cause}; {fault.fix}")
-        log.warning("redis_without_persistence", cause=fault.cause, fix=fault.fix)
+    for finding in redis_findings(store.server_info()):
+        if finding.level == "fault":
+            raise Unavailable(f"{finding.detail}; {finding.fix}")
+        if finding.level == "warning":
+            log.warning(_EVENTS[finding.topic], cause=finding.detail, fix=finding.fix)
     check_broker(store)
 
 
 def check_broker(store: Store) -> dict[str, Any] | None:
     """A wake-up fails in silence, so a wrong broker would otherwise pass for a slow worker."""
     info = store.broker_info()
-    for fault in redis_faults(info) if info else ():
-        if fault.topic == "version":
-            raise Unavailable(f"at RECALLQ_BROKER_URL, {fault.cause}; {fault.fix}")
+    if info and (version := _version(info)).level == "fault":
+        raise Unavailable(f"at RECALLQ_BROKER_URL, {version.detail}; {version.fix}")
     return info
+
+
+def redis_findings(info: dict[str, Any]) -> list[Finding]:
+    """A hosted Redis may leave fields out of INFO. What cannot be checked is a warning."""
+    return [_version(info), _eviction(info), _persistence(info)]
+
+
+def _version(info: dict[str, Any]) -> Finding:
+    if int(str(info["redis_version"]).split(".")[0]) < 7:
+        return Finding.fault("version", f"Redis is version {info['redis_version']}", _GET_REDIS_7)
+    if info.get("cluster_enabled"):
+        return Finding.fault(
+            "version", "Redis runs as a cluster", "use one primary, with Sentinel for failover"
+        )
+    product = "Valkey" if "valkey_version" in info else "Redis"
+    return Finding(topic="version", detail=f"{product} {info[f'{product.lower()}_version']}")
+
+
+def _eviction(info: dict[str, Any]) -> Finding:
+    match info.get("maxmemory_policy"):
+        case "noeviction":
+            return Finding(topic="eviction", detail="Redis evicts nothing")
+        case None:
+            detail = "could not check that Redis evicts nothing, because its INFO does not say"
+            return Finding.warning("eviction", detail, "set the policy `noeviction` with your provider")
+        case policy:
+            detail = f"Redis may evict memories ({policy})"
+            return Finding.fault("eviction", detail, "set `maxmemory-policy noeviction`")
+
+
+def _persistence(info: dict[str, Any]) -> Finding:
+    if "aof_enabled" not in info:
+        detail = "could not check that Redis keeps its writes, because its INFO does not say"
+        return Finding.warning("persistence", detail, "turn persistence on with your provider")
+    if not info["aof_enabled"]:
+        detail = "a restart of Redis would lose recent writes"
+        return Finding.warning("persistence", detail, "set `appendonly yes`")
+    return Finding(topic="persistence", detail="Redis keeps an append-only file")
 
 
 def starting_profile(store: Store, given: str | None) -> Entry:

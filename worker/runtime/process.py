@@ -1,25 +1,27 @@
 """A worker's child process: its models, its indexes, and the two threads that keep them current."""
 
 import gc
+import os
+import signal
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import ClassVar
+from contextvars import copy_context
 
 import structlog
 
-from recallq.errors import Unavailable
+from recallq.client import Client
+from recallq.errors import ModelError, Unavailable
 from recallq.limits import MIB
-from recallq.settings import Settings
-from recallq.store import Store
-from recallq.store.revisions import Entry
-from recallq.store.wakeups import Queue
 from recallq.store.workers import Report
+from recallq.store.wakeups import Queue
+from worker import logs
 from worker.jobs.embedding import Pace
 from worker.jobs.index_cache import IndexCache, ScopeMemories, ScopePassages
 from worker.models.lanes import Lanes
 from worker.profiles.profile import Profile
+from worker.runtime.launch import Launch
 from worker.runtime.leases import LeaseKeeper
 from worker.runtime.model_cache import ModelCache
 from worker.runtime.preflight import require_recorded
@@ -28,15 +30,21 @@ log = structlog.get_logger()
 
 _TICK_SECONDS = 0.5
 _TASK_SECONDS = 1.0  # how long a task goes on claiming; a shutdown waits for it
+_MOST_STARTS = 3
+_DIES_WHILE_LOADING = (
+    f"This worker's process died {_MOST_STARTS} times in a row while it loaded its models. "
+    "The usual cause is too little memory: give it more, or use a smaller profile."
+)
 
 
 class WorkerProcess:
-    current: ClassVar["WorkerProcess"]
-
-    def __init__(self, name: str, queue: Queue, settings: Settings, starting: Entry) -> None:
-        self._name, self._settings, self._starting = name, settings, starting
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        settings, queue = launch.settings, launch.name.queue
         self.queue: Queue = queue
-        self.store = Store(settings)
+        broker_url = settings.broker_url and settings.celery_url
+        self.client = Client(settings.store_url, broker_url=broker_url, prefix=settings.prefix)
+        self.store = self.client.store
         self._lanes = Lanes(settings.lanes, provider=settings.provider, background=queue == "bulk")
         self.models = ModelCache(self.store, queue, self._lanes)
         self.leases = LeaseKeeper(self.store.leases)
@@ -49,9 +57,17 @@ class WorkerProcess:
 
     def start(self) -> None:
         """Returns at once, because Celery kills a child that is slow to start."""
-        WorkerProcess.current = self
+        logs.configure(self._launch.settings.log_level)  # A spawned child inherits none.
+        structlog.contextvars.bind_contextvars(worker=str(self._launch.name))
+        # Process managers signal the whole group. The parent drains, and then tells this child to go.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.excepthook = lambda crash: self._stop_worker(crash.exc_value)
+        self._launch.shared.unfinished_starts += 1
+        if self._launch.shared.unfinished_starts > _MOST_STARTS:
+            return self._stop_worker(ModelError(_DIES_WHILE_LOADING))
         for step in (self._follow_profiles, self._keep_up):
-            threading.Thread(target=_repeat, args=[step], daemon=True).start()
+            threading.Thread(target=copy_context().run, args=[_repeat, step], daemon=True).start()
+        return None
 
     def drain(self, work: Callable[["WorkerProcess"], bool]) -> None:
         """Repeat `work` while it finds any, and after a while leave the rest to a new wake-up."""
@@ -67,16 +83,22 @@ class WorkerProcess:
         except Unavailable as error:
             log.warning("redis_unavailable", error=error)
 
+    def _stop_worker(self, cause: BaseException | None) -> None:
+        log.error("worker_stopping", error=cause)
+        self._launch.shared.failed = True
+        os.kill(self._launch.name.pid, signal.SIGTERM)
+
     def _follow_profiles(self) -> None:
-        state = self.store.revisions.state()
+        state, starting = self.store.revisions.state(), self._launch.starting
         if not state.active.profile:
-            self.models.load(self._starting.profile, Profile.model_validate_json(self._starting.content))
-            if not self.store.revisions.record_first(self._starting):
-                require_recorded(self.store, self._settings.profile)
+            self.models.load(starting.profile, Profile.model_validate_json(starting.content))
+            if not self.store.revisions.record_first(starting):
+                require_recorded(self.store, self._launch.settings.profile)
             state = self.store.revisions.state()
         self.models.follow(state)
         if not self._loaded.is_set():
             gc.freeze()  # Or a full collection would walk every module, in the middle of a turn.
+            self._launch.shared.unfinished_starts = 0
             self._loaded.set()
             self._report()
 
@@ -90,7 +112,7 @@ class WorkerProcess:
     def _report(self) -> None:
         loaded = dict.fromkeys(self.models.embedders if self._loaded.is_set() else (), True)
         report = Report(queue=self.queue, loaded=loaded, lanes=self._lanes.count, errors=self.models.errors)
-        self.store.workers.report(self._name, report)
+        self.store.workers.report(str(self._launch.name), report)
 
 
 def _repeat(step: Callable[[], None]) -> None:
