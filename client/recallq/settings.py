@@ -29,6 +29,13 @@ class Settings(Record):
     provider: Literal["cpu", "cuda", "vulkan"] = Field(
         default="cpu", description="Where a worker runs its models."
     )
+    precision: Literal["auto", "fp32"] = Field(
+        default="auto",
+        description="`auto` runs a checkpoint in int8 on a CPU if it passes a check; `fp32` never does.",
+    )
+    auto_screen: bool = Field(
+        default=True, description="Whether a profile with no screen fits one from its own traffic."
+    )
     lanes: int | None = Field(default=None, ge=1, description="Model passes that a worker runs at once.")
     index_mb: float = Field(default=1024, gt=0, description="What a worker may spend on indexes, in MiB.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(

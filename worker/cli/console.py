@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ProfileName = Annotated[
-    str | None, typer.Option("--profile", help="stem, lite, lite-int8, multilingual, or a TOML file.")
+    str | None, typer.Option("--profile", help="stem, lite, multilingual, or a TOML file.")
 ]
 
 # Control characters could move the cursor or recolour the screen, and direction marks reorder a line.

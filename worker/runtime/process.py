@@ -14,8 +14,8 @@ import structlog
 from recallq.client import Client
 from recallq.errors import ModelError, Unavailable
 from recallq.limits import MIB
-from recallq.store.workers import Report
 from recallq.store.wakeups import Queue
+from recallq.store.workers import Report
 from worker import logs
 from worker.jobs.embedding import Pace
 from worker.jobs.index_cache import IndexCache, ScopeMemories, ScopePassages
@@ -41,6 +41,7 @@ class WorkerProcess:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         settings, queue = launch.settings, launch.name.queue
+        self.settings = settings
         self.queue: Queue = queue
         broker_url = settings.broker_url and settings.celery_url
         self.client = Client(settings.store_url, broker_url=broker_url, prefix=settings.prefix)
@@ -57,7 +58,7 @@ class WorkerProcess:
 
     def start(self) -> None:
         """Returns at once, because Celery kills a child that is slow to start."""
-        logs.configure(self._launch.settings.log_level)  # A spawned child inherits none.
+        logs.configure(self.settings.log_level)  # A spawned child inherits none.
         structlog.contextvars.bind_contextvars(worker=str(self._launch.name))
         # Process managers signal the whole group. The parent drains, and then tells this child to go.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
@@ -93,7 +94,7 @@ class WorkerProcess:
         if not state.active.profile:
             self.models.load(starting.profile, Profile.model_validate_json(starting.content))
             if not self.store.revisions.record_first(starting):
-                require_recorded(self.store, self._launch.settings.profile)
+                require_recorded(self.store, self.settings.profile)
             state = self.store.revisions.state()
         self.models.follow(state)
         if not self._loaded.is_set():
