@@ -28,12 +28,13 @@ def two_lanes():
 
 @pytest.fixture(scope="package")
 def models(two_lanes):
-    """Gives the embedder and reranker of a built-in profile, loaded once."""
+    """Gives the embedder and reranker of a built-in profile, loaded once in each precision."""
 
     @functools.cache
-    def load(profile):
+    def load(profile, precision="auto"):
         embedder, reranker = built_in_specs(profile)
-        return Embedder(embedder, two_lanes), Reranker(reranker, two_lanes)
+        lanes = two_lanes if precision == "auto" else Lanes(2, precision=precision)
+        return Embedder(embedder, lanes), Reranker(reranker, lanes)
 
     yield load
     load.cache_clear()

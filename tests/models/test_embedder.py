@@ -2,12 +2,10 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from recallq.errors import ModelError
 from tests.support.stem_layouts import make_embedder
-from worker.models.embedder import Budget, Embedder, batch_by_length
+from worker.models.embedder import Embedder
 from worker.models.lanes import OutOfTime
 from worker.models.specs import EmbedderSpec
 
@@ -21,7 +19,7 @@ def stem(layouts, two_lanes):
 
 
 def test_the_cards_prefixes_are_added(stem, models):
-    plain, _ = models("lite")
+    plain, _ = models("lite", "fp32")
     expected = plain.embed_passages(["task: search result | query: bees", "title: none | text: bees"])
     vectors = np.concatenate([stem.embed_queries(["bees"]), stem.embed_passages(["bees"])])
     np.testing.assert_allclose(vectors, expected, atol=1e-5)
@@ -55,13 +53,13 @@ def test_a_published_graph_with_a_vector_for_each_token_is_pooled(two_lanes, ref
 
 
 def test_a_vector_does_not_depend_on_its_neighbours(models, stem):
-    texts = [f"Hive {n} " + "swarmed " * (n % 7) for n in range(40)]
-    for embedder in (models("lite")[0], stem):
+    texts = [f"Hive {n} " + "swarmed " * (n * n % 61) for n in range(30)]
+    for embedder, tolerance in ((models("lite")[0], 0), (models("lite", "fp32")[0], 0), (stem, 1e-6)):
         alone = [embedder.embed_passages([text])[0] for text in texts[:10]]
-        np.testing.assert_allclose(embedder.embed_passages(texts)[:10], alone, atol=1e-6)
+        np.testing.assert_allclose(embedder.embed_passages(texts)[:10], alone, rtol=0, atol=tolerance)
 
 
-def test_an_int8_vector_does_not_depend_on_its_neighbours(two_lanes):
+def test_a_published_int8_graphs_vector_does_not_depend_on_its_neighbours(two_lanes):
     embedder = Embedder(EmbedderSpec(**PUBLISHED, weights="onnx/model_quantized.onnx"), two_lanes)
     texts = [f"Hive {n} swarmed" for n in range(30)]
     alone = [embedder.embed_passages([text])[0] for text in texts]
@@ -109,16 +107,3 @@ def test_a_spec_that_does_not_fit_its_graph_fails_at_load(lookup_model, two_lane
     spec = EmbedderSpec(**lookup_model(np.ones((VOCABULARY, 4)), **graph), **settings)
     with pytest.raises(ModelError, match=advice):
         Embedder(spec, two_lanes)
-
-
-@settings(derandomize=True)
-@given(st.lists(st.integers(2, 90)), st.builds(Budget, st.integers(0, 300), st.integers(0, 30)))
-def test_batches_hold_every_text_once_within_the_budget(lengths, budget):
-    batches = batch_by_length(lengths, budget)
-    assert sorted(n for batch in batches for n in batch) == list(range(len(lengths)))
-    for batch in ([lengths[n] for n in batch] for batch in batches if len(batch) > 1):
-        assert max(batch) * len(batch) <= min(budget.tokens, sum(batch) + budget.padding)
-
-
-def test_texts_of_like_length_share_a_batch():
-    assert batch_by_length([10, 90, 11, 88, 10], Budget(tokens=200, padding=5)) == [[1, 3], [2, 0, 4]]

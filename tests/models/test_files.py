@@ -12,13 +12,13 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from recallq.errors import ModelError
 from tests.support.stem_layouts import built_in_specs
-from worker.models import files
+from worker.models import cache
 from worker.models.files import prepare, resolve
 
 
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_cache", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path / "cache")
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def alter_quietly(path):
 def test_resolving_fills_in_the_commit_and_the_hashes():
     pinned, _ = built_in_specs("lite")
     spec = resolve(pinned.model_copy(update={"commit": None, "files": {}}))
-    assert spec.resolved
+    assert spec.commit
     assert spec.files["model.safetensors"] == pinned.files["model.safetensors"]
     assert resolve(spec) == spec
 
@@ -100,11 +100,19 @@ def test_a_missing_file_is_named(layouts, copied):
         resolve(spec)
 
 
-def test_damaged_weights_of_a_built_graph_are_refused(own_cache):
+def test_empty_broken_or_missing_files_in_the_cache_are_built_again(own_cache):
     spec, _ = built_in_specs("lite")
-    alter_quietly(prepare(spec).graph.with_suffix(".data"))
-    with pytest.raises(ModelError, match=r"altered or cut short.*built again"):
+    graph = prepare(spec).built("int8")
+    built = {path: sha256(path) for path in cache.folder().iterdir() if path.suffix in (".onnx", ".data")}
+
+    def empty_all():
+        for path in cache.folder().iterdir():
+            path.write_bytes(b"")
+
+    for damage in (empty_all, graph.unlink, lambda: alter_quietly(next(cache.folder().glob("*.data")))):
+        damage()
         resolve(spec)
+        assert {path: sha256(path) for path in built} == built
 
 
 def test_a_cache_that_cannot_be_written_is_named(own_cache, tmp_path):

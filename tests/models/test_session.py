@@ -17,8 +17,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's schedu
 
 
 @pytest.fixture
-def session(layouts):
-    return Session(prepare(layouts.reranker), "cpu", ["logits"])
+def session(layouts, two_lanes):
+    return Session(prepare(layouts.reranker), two_lanes, ["logits"], "published")
 
 
 def row(tokens):

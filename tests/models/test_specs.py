@@ -31,13 +31,6 @@ def test_the_revision_does_not_depend_on_where_files_lie():
     assert moved.fingerprint == spec().fingerprint
 
 
-def test_a_spec_is_resolved_once_it_has_every_hash_and_a_commit_or_a_folder():
-    assert spec(commit="1" * 40).resolved
-    assert spec(source="/srv/models/name").resolved
-    assert not spec().resolved
-    assert not spec(commit="1" * 40, files={"model.onnx": "a" * 64}).resolved
-
-
 @pytest.mark.parametrize(
     "change",
     [

@@ -116,8 +116,8 @@ def _lite_graph(spec, folder, positions):
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
         shutil.copyfile(download(spec.source, spec.commit, name), folder / name)
     model = onnx.load(prepare(spec).graph)
-    table = next(tensor for tensor in model.graph.initializer if tensor.dims == [512, 1, 384])
-    longer = np.resize(numpy_helper.to_array(table), (positions, 1, 384))
+    table = next(tensor for tensor in model.graph.initializer if tensor.dims == [512, 384])
+    longer = np.resize(numpy_helper.to_array(table), (positions, 384))
     table.CopyFrom(numpy_helper.from_array(longer, table.name))
     return model
 

@@ -1,15 +1,18 @@
 """Texts to unit vectors."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import RunOptions
 
 from recallq.errors import ModelError
+from worker.models import batching
+from worker.models.batching import Budget
 from worker.models.files import prepare
 from worker.models.lanes import Lanes, OutOfTime
+from worker.models.precision import SAMPLE_PAIRS, Trial, open_session
 from worker.models.session import Session
 from worker.models.specs import EmbedderSpec
 from worker.models.tokens import TokenRow, Tokens
@@ -17,30 +20,10 @@ from worker.models.tokens import TokenRow, Tokens
 Vectors = NDArray[np.float32]
 
 
-class Budget(NamedTuple):
-    """The most tokens in a pass, and the most of them that may be padding."""
-
-    tokens: int
-    padding: int
-
-
 # On a CPU, reading the weights costs a pass about what ten tokens do, so more padding than that is a loss.
 _CPU_BUDGET = Budget(tokens=384, padding=10)
 _GPU_BUDGET = Budget(tokens=8192, padding=2048)
-
-
-def batch_by_length(lengths: Sequence[int], budget: Budget) -> list[list[int]]:
-    """Group positions of like length. The longest come first, so that the lanes finish close together."""
-    batches: list[list[int]] = []
-    longest = padding = 0
-    for n in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
-        padding += longest - lengths[n]
-        if batches and padding <= budget.padding and (len(batches[-1]) + 1) * longest <= budget.tokens:
-            batches[-1].append(n)
-        else:
-            batches.append([n])
-            longest, padding = lengths[n], 0
-    return batches
+_INT8_TOLERANCE = 0.2  # about a cosine of 0.98 to the fp32 vector
 
 
 class Embedder:
@@ -63,7 +46,9 @@ class Embedder:
         outputs = (
             ("embeddings", "sentence_embedding") if pooled else ("last_hidden_state", "token_embeddings")
         )
-        self._session = Session(files, lanes.provider, outputs)
+        rows = [self._row(text, spec.passage_prefix, spec.max_passage_tokens) for _, text in SAMPLE_PAIRS]
+        self._session = open_session(files, lanes, outputs, Trial(rows, self._pass, _INT8_TOLERANCE))
+        self.precision = self._session.precision
         sample = self._session.run([self.tokens.row(self.tokens.ids("a"))], RunOptions())
         if sample.ndim != (2 if pooled else 3):
             raise ModelError(
@@ -78,16 +63,19 @@ class Embedder:
     def embed_passages(self, texts: Sequence[str], deadline: float | None = None) -> Vectors:
         return self._embed(texts, self.spec.passage_prefix, self.spec.max_passage_tokens, deadline)
 
-    def _embed(self, texts: Sequence[str], prefix: str, limit: int, deadline: float | None) -> Vectors:
-        def tokenise() -> list[TokenRow]:
-            return [self.tokens.row(self.tokens.head(prefix + text, limit - self._special)) for text in texts]
+    def _row(self, text: str, prefix: str, limit: int) -> TokenRow:
+        return self.tokens.row(self.tokens.head(prefix + text, limit - self._special))
 
+    def _embed(self, texts: Sequence[str], prefix: str, limit: int, deadline: float | None) -> Vectors:
         vectors = np.empty((len(texts), self.width), np.float32)
         if not texts:
             return vectors
-        rows = self._lanes.call(tokenise, deadline)
-        batches = self._batches([len(row.ids) for row in rows])
-        passes = self._lanes.map(self._pass, [[rows[n] for n in batch] for batch in batches], deadline)
+        rows = self._lanes.call(lambda: [self._row(text, prefix, limit) for text in texts], deadline)
+        # The longest come first, so that the lanes finish close together.
+        order = sorted(range(len(rows)), key=lambda n: -len(rows[n].ids))
+        batches = [[order[n] for n in batch] for batch in self._batches([len(rows[n].ids) for n in order])]
+        work = partial(self._pass, self._session)
+        passes = self._lanes.map(work, [[rows[n] for n in batch] for batch in batches], deadline)
         for batch, result in zip(batches, passes, strict=True):
             if result is None:
                 raise OutOfTime
@@ -96,15 +84,17 @@ class Embedder:
 
     def _batches(self, lengths: list[int]) -> list[list[int]]:
         if not self._session.batchable:
-            return batch_by_length(lengths, Budget(tokens=0, padding=0))
+            return batching.singly(lengths)
+        if self._session.packed:
+            return batching.packed(lengths, self._lanes.count)
         if self._lanes.provider != "cpu":
-            return batch_by_length(lengths, _GPU_BUDGET)
+            return batching.padded(lengths, _GPU_BUDGET)
         # At least two passes for each lane, or one lane would be left working alone.
         share = sum(lengths) // (2 * self._lanes.count)
-        return batch_by_length(lengths, _CPU_BUDGET._replace(tokens=min(share, _CPU_BUDGET.tokens)))
+        return batching.padded(lengths, _CPU_BUDGET._replace(tokens=min(share, _CPU_BUDGET.tokens)))
 
-    def _pass(self, rows: list[TokenRow], options: RunOptions) -> Vectors:
-        output = self._session.run(rows, options)
+    def _pass(self, session: Session, rows: list[TokenRow], options: RunOptions) -> Vectors:
+        output = session.run(rows, options)
         with np.errstate(all="ignore"):
             if self.spec.pooling == "mean":
                 output = np.stack([output[n, : len(row.ids)].mean(0) for n, row in enumerate(rows)])

@@ -1,24 +1,17 @@
 """Turn a spec into verified files on this disk: download, check hashes, and build the graph if need be."""
 
-import hashlib
 import json
 import re
-import time
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from recallq.errors import ModelError
+from worker.models import cache
 from worker.models.specs import CONFIG, TOKENIZER, EmbedderSpec, ModelSpec, RerankerSpec
 
 S = TypeVar("S", bound=ModelSpec)
-
-# Part of every cache key. Raise it with any change to what graph.py writes or reports.
-BUILDER_VERSION = 3
 
 log = structlog.get_logger()
 
@@ -26,8 +19,12 @@ log = structlog.get_logger()
 class ModelFiles(NamedTuple, Generic[S]):
     spec: S
     tokenizer: Path
-    graph: Path
-    quantized: bool
+    graph: Path  # the published one, or the one that was built for a GPU
+    quantized: bool  # whether a published graph scales its activations by the extremes of a whole pass
+
+    def built(self, variant: str) -> Path:
+        """Another of a checkpoint's graphs: "int8" or "fp32", both for a CPU."""
+        return self.graph.with_suffix("").with_suffix(f".{variant}.onnx")
 
 
 def resolve(spec: S) -> S:
@@ -42,7 +39,7 @@ def prepare(spec: S) -> ModelFiles[S]:
     except OSError as error:
         raise ModelError(
             f"Cannot prepare {spec.source}: {error}. Check that its files are readable, and that "
-            f"{_cache()} (set by XDG_CACHE_HOME) is writable and has room."
+            f"{cache.folder()} (set by XDG_CACHE_HOME) is writable and has room."
         ) from error
 
 
@@ -53,15 +50,14 @@ def _prepare(spec: S) -> ModelFiles[S]:
         # The Hub's cache names a snapshot for its commit, so every other file comes from the same one.
         spec = spec.model_copy(update={"commit": folder.name})
     hashes = {name: _verify(spec, name) for name in spec.hashes}
-    int8 = isinstance(spec, RerankerSpec) and spec.int8
-    external, quantized = ([], int8) if spec.is_checkpoint else _inspect(weights, hashes[spec.weights])
+    external, quantized = ([], False) if spec.is_checkpoint else _inspect(weights, hashes[spec.weights])
     for location in external:
         name = str(PurePosixPath(spec.weights).parent / location)
         hashes[name] = _verify(spec, name)
     spec = spec.model_copy(update={"files": hashes})
     if isinstance(spec, RerankerSpec) and spec.manifest:
         _check_manifest(spec, spec.manifest)
-    graph = _built_graph(spec, folder, int8) if spec.is_checkpoint else weights
+    graph = _built_graph(spec, folder) if spec.is_checkpoint else weights
     return ModelFiles(spec, folder / TOKENIZER, graph, quantized)
 
 
@@ -80,7 +76,7 @@ def _fetch(spec: ModelSpec, name: str) -> Path:
 
 def _verify(spec: ModelSpec, name: str) -> str:
     path = _fetch(spec, name)
-    found = _sha256(path)
+    found = cache.sha256(path)
     expected = spec.files.get(name) or _published_hash(path) or found
     if found != expected:
         remedy = "Restore it" if spec.is_folder else f"Delete {path.resolve()} to download it again"
@@ -97,19 +93,6 @@ def _published_hash(path: Path) -> str | None:
     return blob.name if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name) else None
 
 
-def _sha256(path: Path) -> str:
-    def read() -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    # Any write moves ctime, and no program can move it back. But it is coarse: a file written just now
-    # could be written again within the same tick, so only a settled file's hash is remembered.
-    stat = path.stat()
-    if time.time() - stat.st_ctime < 2:
-        return read()
-    return str(_remembered([str(path), stat.st_ino, stat.st_size, stat.st_ctime_ns], read))
-
-
 def _check_manifest(spec: ModelSpec, manifest: str) -> None:
     listed = _fetch(spec, manifest).read_bytes().lower()
     for name, found in spec.files.items():
@@ -122,37 +105,33 @@ def _check_manifest(spec: ModelSpec, manifest: str) -> None:
 
 def _inspect(weights: Path, sha256: str) -> Any:
     def inspect() -> tuple[list[str], bool]:
-        from worker.models import graph
+        from worker.models.graphs import published
 
-        return graph.inspect(weights)
+        return published.inspect(weights)
 
-    return _remembered(sha256, inspect)
+    return cache.remembered(sha256, inspect)
 
 
-def _built_graph(spec: ModelSpec, folder: Path, int8: bool) -> Path:
+def _built_graph(spec: ModelSpec, folder: Path) -> Path:
     head = spec.pooling if isinstance(spec, EmbedderSpec) else "logit"
+    key = [spec.files[spec.weights], spec.files[CONFIG], head]
+    stem = cache.path_for(key)
 
-    def build(target: Path) -> None:
+    def build() -> dict[str, str]:
         # Imported only on a cold cache: onnx and protobuf would add to every worker's memory.
-        from worker.models import graph
+        from worker.models.graphs.build import build_graphs
 
         log.info("building_graph", model=spec.source)
-        graph.build(folder / spec.weights, folder / CONFIG, head, target, int8=int8)
+        paths = build_graphs(folder / spec.weights, folder / CONFIG, head, stem)
+        return {path.name: cache.sha256(path) for path in paths}
 
-    graph = _once([spec.files[spec.weights], spec.files[CONFIG], head, int8], ".onnx", build)
-    _check_built_weights(graph.with_suffix(".data"))
+    def intact(hashes: dict[str, str]) -> bool:
+        paths = {stem.with_name(name): expected for name, expected in hashes.items()}
+        return all(path.exists() and cache.sha256(path) == expected for path, expected in paths.items())
+
+    cache.remembered(key, build, intact)
     _check_positions(spec, json.loads((folder / CONFIG).read_bytes()))
-    return graph
-
-
-def _check_built_weights(path: Path) -> None:
-    found = _sha256(path)
-    expected = _remembered(path.name, lambda: found)
-    if found != expected:
-        raise ModelError(
-            f"{path} is altered or cut short: expected SHA-256 {expected}, found {found}. "
-            "Delete that folder, and the graph will be built again."
-        )
+    return stem.with_suffix(".gpu.onnx")
 
 
 def _check_positions(spec: ModelSpec, config: dict[str, Any]) -> None:
@@ -162,24 +141,3 @@ def _check_positions(spec: ModelSpec, config: dict[str, Any]) -> None:
     for field, limit in spec:
         if field.endswith("_tokens") and limit > most:
             raise ModelError(f"{spec.source} reads at most {most} tokens. Lower `{field}` from {limit}.")
-
-
-def _remembered(key: object, compute: Callable[[], object]) -> Any:
-    return json.loads(_once(key, ".json", lambda path: path.write_text(json.dumps(compute()))).read_text())
-
-
-def _once(key: object, suffix: str, write: Callable[[Path], object]) -> Path:
-    """A file in the cache, written by the first process that wants it. It appears whole or not at all."""
-    name = hashlib.sha256(json.dumps([BUILDER_VERSION, key]).encode()).hexdigest()[:24]
-    path = _cache() / f"{name}{suffix}"
-    if not path.exists():
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                draft = path.with_suffix(".draft")
-                write(draft)
-                draft.replace(path)
-    return path
-
-
-def _cache() -> Path:
-    return user_cache_path("recallq") / "models"

@@ -5,11 +5,12 @@ A short text is too little work to split among cores, but separate texts need no
 
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from onnxruntime import RunOptions
 
@@ -43,13 +44,23 @@ def _quotas(root: Path) -> Iterator[float]:
 
 
 class Lanes:
-    """The process's one thread pool, shared by all its models. Deadlines are `time.monotonic()` values."""
+    """The process's one thread pool, shared by all its models. Deadlines are `time.monotonic()` values.
+
+    With the precision "auto", a checkpoint runs in int8 on a CPU if it passes the check in precision.py.
+    """
 
     def __init__(
-        self, count: int | None = None, *, provider: Provider = "cpu", background: bool = False
+        self,
+        count: int | None = None,
+        *,
+        provider: Provider = "cpu",
+        precision: Literal["auto", "fp32"] = "auto",
+        background: bool = False,
     ) -> None:
         self.count = count or usable_cores()
         self.provider = provider
+        self.precision = precision
+        self.long_pass = threading.Lock()  # held by a pass that needs much memory
         self.advanced_at = 0.0  # when a piece of work last ended
         self._pool = ThreadPoolExecutor(self.count, "lane", _yield_to_others if background else None)
 

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 from onnxruntime import RunOptions
 
 from recallq.errors import ModelError
+from worker.models import batching
 from worker.models.files import prepare
 from worker.models.lanes import Lanes, OutOfTime
+from worker.models.precision import SAMPLE_PAIRS, Results, Trial, open_session
 from worker.models.session import Session
 from worker.models.specs import RerankerSpec
 from worker.models.tokens import TokenRow, Tokens
@@ -16,8 +19,7 @@ from worker.models.tokens import TokenRow, Tokens
 Unscored = Literal["too_long", "not_finite", "out_of_time"]
 
 _GPU_PASS_TOKENS = 1024
-_CPU_PASS_TOKENS = 160  # A shorter pass spends much of its time reading the weights.
-_CPU_STEP = 4
+_INT8_TOLERANCE = 0.05
 
 
 class Reranker:
@@ -26,16 +28,14 @@ class Reranker:
         self.spec = files.spec
         self.tokens = Tokens(files.tokenizer)
         self._lanes = lanes
-        self._session = Session(files, lanes.provider, ["logits"])
+        rows = [row for row in self._rows(SAMPLE_PAIRS) if len(row.ids) <= spec.max_tokens]
+        self._session = open_session(files, lanes, ["logits"], Trial(rows, self._pass, _INT8_TOLERANCE))
+        self.precision = self._session.precision
         sample = self._session.run(self._rows([("a", "a")]), RunOptions())
         if sample.size != 1:
             raise ModelError(
                 f"{spec.source} gives {sample.size} numbers for a pair. Name a cross-encoder with one logit."
             )
-        self._on_gpu = lanes.provider != "cpu"
-        self._shares_passes = self._session.batchable and (
-            self._on_gpu or (spec.is_checkpoint and self._ignores_neighbours())
-        )
 
     def score(
         self, pairs: Sequence[tuple[str, str]], deadline: float | None = None
@@ -45,15 +45,16 @@ class Reranker:
             rows = self._lanes.call(lambda: self._rows(pairs), deadline)
         except OutOfTime:
             return ["out_of_time"] * len(pairs)
-        fitting = {n: row for n, row in enumerate(rows) if len(row.ids) <= self.spec.max_tokens}
-        scores: list[float | Unscored] = [
-            "out_of_time" if n in fitting else "too_long" for n in range(len(rows))
+        fitting = [n for n, row in enumerate(rows) if len(row.ids) <= self.spec.max_tokens]
+        batches = [
+            [fitting[n] for n in batch] for batch in self._batches([len(rows[n].ids) for n in fitting])
         ]
-        batches = self._batches(fitting)
-        passes = self._lanes.map(self._pass, [[rows[n] for n in batch] for batch in batches], deadline)
+        work = partial(self._pass, self._session)
+        passes = self._lanes.map(work, [[rows[n] for n in batch] for batch in batches], deadline)
+        scores: list[float | Unscored] = ["too_long"] * len(rows)
         for batch, logits in zip(batches, passes, strict=True):
-            for n, logit in zip(batch, logits or [], strict=False):
-                scores[n] = logit if math.isfinite(logit) else "not_finite"
+            for place, n in enumerate(batch):
+                scores[n] = "out_of_time" if logits is None else _finite(logits[place].item())
         return scores
 
     def _rows(self, pairs: Sequence[tuple[str, str]]) -> list[TokenRow]:
@@ -62,40 +63,29 @@ class Reranker:
         ids = {text: self.tokens.head(text, self.spec.max_tokens) for text in texts}
         return [self.tokens.row(ids[query], ids[document]) for query, document in pairs]
 
-    def _ignores_neighbours(self) -> bool:
-        """Whether this processor's kernels round a row alike wherever it lies in a pass."""
-        rows = self._rows([("a " * words, "b") for words in range(1, 6)])
-        alone = [self._session.run([row], RunOptions(), 12).item() for row in rows]
-        return alone == list(self._session.run(rows, RunOptions(), 12).flat)
+    def _batches(self, lengths: list[int]) -> list[list[int]]:
+        if self._session.batchable and self._session.packed:
+            return batching.packed(lengths, self._lanes.count)
+        if self._fills_passes(self._session):
+            return batching.by_shape([self._gpu_shape(length) for length in lengths])
+        # A published graph's logit moves with its padding.
+        return batching.singly(lengths)
 
-    def _shape(self, row: TokenRow) -> tuple[int, int]:
-        """The most pairs, and the tokens, of a pass with this row. Padding moves a logit's last bits, so the
-        length follows from the row alone.
+    def _fills_passes(self, session: Session) -> bool:
+        return session.batchable and self._lanes.provider != "cpu"
+
+    def _gpu_shape(self, tokens: int) -> tuple[int, int]:
+        """The rows and length of a pass with a pair of this many tokens.
+
+        A GPU picks its kernels, and so its rounding, by the whole shape. So that follows from the pair alone.
         """
-        if not self._shares_passes:
-            return 1, len(row.ids)
-        if self._on_gpu:
-            tokens, length = _GPU_PASS_TOKENS, max(64, 2 ** math.ceil(math.log2(len(row.ids))))
-        else:
-            tokens, length = _CPU_PASS_TOKENS, _CPU_STEP * math.ceil(len(row.ids) / _CPU_STEP)
-        return max(1, tokens // length), min(length, self.spec.max_tokens)
+        length = max(64, 2 ** math.ceil(math.log2(tokens)))
+        return max(1, _GPU_PASS_TOKENS // length), min(length, self.spec.max_tokens)
 
-    def _batches(self, rows: dict[int, TokenRow]) -> list[list[int]]:
-        # On a CPU, at least two passes for each lane, or one lane would be left working alone.
-        most = len(rows) if self._on_gpu else math.ceil(len(rows) / (2 * self._lanes.count))
-        batches: list[list[int]] = []
-        filling: dict[int, list[int]] = {}
-        for n, row in rows.items():
-            size, length = self._shape(row)
-            if length not in filling or len(filling[length]) == min(size, most):
-                filling[length] = []
-                batches.append(filling[length])
-            filling[length].append(n)
-        return batches
+    def _pass(self, session: Session, rows: list[TokenRow], options: RunOptions) -> Results:
+        size, length = self._gpu_shape(len(rows[0].ids)) if self._fills_passes(session) else (len(rows), 0)
+        return session.run(rows + rows[:1] * (size - len(rows)), options, length)[: len(rows)]
 
-    def _pass(self, rows: list[TokenRow], options: RunOptions) -> list[float]:
-        size, length = self._shape(rows[0])
-        # A GPU picks its kernels, and so its rounding, by the whole shape, so there a pass is filled up.
-        filler = rows[:1] * (size - len(rows)) if self._on_gpu else []
-        logits = self._session.run(rows + filler, options, length)
-        return [float(logit) for logit in logits.flat[: len(rows)]]
+
+def _finite(logit: float) -> float | Unscored:
+    return logit if math.isfinite(logit) else "not_finite"

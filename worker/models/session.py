@@ -1,7 +1,8 @@
 """A loaded graph, and one pass through it."""
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,30 +10,40 @@ from onnxruntime import RunOptions
 
 from recallq.errors import ModelError
 from worker.models.files import ModelFiles
-from worker.models.providers import FAILURES, Provider, load
+from worker.models.lanes import Lanes
+from worker.models.providers import FAILURES, load
 from worker.models.tokens import TokenRow
 
+Precision = Literal["int8", "fp32", "published"]
+
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask")
-# Attention's memory grows with the square of the length, so after a longer input it is handed back.
+# Attention's memory grows with the square of the length. Past the first of these lengths it is handed back
+# after the pass, and past the second a process runs one pass at a time.
 _LONG_TOKENS = 512
+_VERY_LONG_TOKENS = 1024
 
 
 class Session:
     """A loaded graph, read at the first of `outputs` that it has, or else at its first output."""
 
-    def __init__(self, files: ModelFiles[Any], provider: Provider, outputs: Sequence[str]) -> None:
-        self._source = files.spec.source
-        self._session = load(files.graph, provider)
+    def __init__(
+        self, files: ModelFiles[Any], lanes: Lanes, outputs: Sequence[str], precision: Precision
+    ) -> None:
+        self.precision = precision
+        # Whether padding costs nothing but in attention.
+        self.packed = precision != "published" and lanes.provider == "cpu"
+        self._source, self._long_pass = files.spec.source, lanes.long_pass
+        self._session = load(files.built(precision) if self.packed else files.graph, lanes.provider)
         shapes = {node.name: node.shape for node in self._session.get_inputs()}
         if unknown := shapes.keys() - set(_INPUTS):
             raise ModelError(
                 f"{self._source} takes {', '.join(sorted(unknown))}, which cannot be fed. "
                 f"Export it with no inputs but {', '.join(_INPUTS)}."
             )
-        self._inputs = list(shapes)
+        self._inputs = {name: _INPUTS.index(name) for name in shapes}
         names = [node.name for node in self._session.get_outputs()]
         self._output = next((name for name in outputs if name in names), names[0])
-        # An int8 graph scales its activations by the batch's extremes, so neighbours would move the result.
+        # Whether rows may share a pass. They may not if a row's neighbours would move its result.
         self.batchable = (
             not files.quantized and "attention_mask" in shapes and shapes["attention_mask"][:1] != [1]
         )
@@ -46,9 +57,10 @@ class Session:
             ids[n, :end], types[n, :end], mask[n, :end] = row.ids, row.types, 1
         if length > _LONG_TOKENS:
             options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        feed = {name: arrays[_INPUTS.index(name)] for name in self._inputs}
+        feed = {name: arrays[n] for name, n in self._inputs.items()}
         try:
-            [output] = self._session.run([self._output], feed, options)
+            with self._long_pass if length > _VERY_LONG_TOKENS else nullcontext():
+                [output] = self._session.run([self._output], feed, options)
         except FAILURES as error:
             raise ModelError(
                 f"{self._source} failed on {len(rows)} x {length} tokens: {error}. "

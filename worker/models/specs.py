@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import operator
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from recallq.fields import Record
 
@@ -50,10 +49,6 @@ class ModelSpec(Record):
         return dict.fromkeys(implied, "") | self.files
 
     @property
-    def resolved(self) -> bool:
-        return all(self.hashes.values()) and (self.is_folder or self.commit is not None)
-
-    @property
     def fingerprint(self) -> str:
         """Names what the model computes, wherever its files lie. It is final once the spec is resolved."""
         settings = self.model_dump(exclude={"source", "commit", "files", "manifest"})
@@ -75,10 +70,3 @@ class RerankerSpec(ModelSpec):
 
     max_tokens: TokenLimit = 512
     manifest: FileName | None = None
-    int8: bool = Field(default=False, exclude_if=operator.not_)  # quantize a checkpoint's graph
-
-    @model_validator(mode="after")
-    def _check_int8(self) -> Self:
-        if self.int8 and not self.is_checkpoint:
-            raise ValueError("int8 needs .safetensors weights, because an ONNX graph runs as it is")
-        return self

@@ -15,6 +15,7 @@ DEFAULT_PROFILE = "stem"
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 _MODELS = ("embedder", "reranker", "passage_reranker")
+_INT8_IS_AUTOMATIC = "Every checkpoint now runs in int8 on a CPU, unless RECALLQ_PRECISION is fp32."
 
 Table = dict[str, Any]
 
@@ -48,6 +49,8 @@ def dump_profile(profile: Profile) -> str:
 
 
 def _locate(name_or_path: str, folder: Path) -> Path:
+    if name_or_path == "lite-int8":
+        raise ProfileError(f"The profile lite-int8 is gone. {_INT8_IS_AUTOMATIC} Use `lite` in its place.")
     return BUILT_IN.get(name_or_path) or (folder / Path(name_or_path).expanduser()).absolute()
 
 
@@ -63,6 +66,11 @@ def _read(path: Path, extending: tuple[Path, ...]) -> Table:
     except ValueError as error:
         raise ProfileError(f"{path} is not TOML in UTF-8: {error}") from None
     for model in _MODELS:
+        if isinstance(table.get(model), dict) and "int8" in table[model]:
+            raise ProfileError(
+                f"{path}: {model}.int8 is no longer a setting. {_INT8_IS_AUTOMATIC} Delete that line, and "
+                "fit the profile again with `recallq calibrate SET --profile PROFILE --output FILE`."
+            )
         if isinstance(spec := table.get(model), dict) and isinstance(source := spec.get("source"), str):
             # Pins describe one source, so a new source inherits none.
             table[model] = {"commit": False, "files": False} | spec | {"source": _place(source, path.parent)}
