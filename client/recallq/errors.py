@@ -17,6 +17,10 @@ class UnknownTurn(RecallqError, LookupError):
     """The scope has no such turn, or its selection is no longer kept."""
 
 
+class UnknownMemory(RecallqError, LookupError):
+    """The scope has no memory with that id, or it has expired. Nothing was written."""
+
+
 class Overloaded(RecallqError):
     """Too many turns or searches are waiting. Nothing was queued."""
 

@@ -1,7 +1,8 @@
 """Field types and the record base: where input is checked, once."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -109,6 +110,20 @@ def _check_name(value: object) -> object:
     return value
 
 
+def composed(text: str) -> str:
+    """The text in NFC, so that "é" is the same whether it came as one character or as two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _check_tag(tag: str) -> str:
+    require_at_most(len(composed(tag).encode()), limits.NAME_BYTES)  # A few characters grow in NFC.
+    return tag
+
+
+def distinct_tags(tags: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(composed, tags)))
+
+
 class _Filled(AfterValidator):
     @staticmethod
     def check(value: str) -> str:
@@ -146,5 +161,8 @@ Filled = _Filled(_Filled.check)
 Name = Annotated[str, Field(min_length=1), text_up_to(limits.NAME_BYTES), BeforeValidator(_check_name)]
 ShortText = Annotated[str, text_up_to(limits.FACT_BYTES)]
 Message = Annotated[str, text_up_to(limits.MESSAGE_BYTES)]
-Tags = Annotated[tuple[Name, ...], Field(max_length=limits.TAGS, fail_fast=True)]
+_Tag = Annotated[Name, AfterValidator(_check_tag)]
+Tags = Annotated[
+    tuple[_Tag, ...], Field(max_length=limits.TAGS, fail_fast=True), AfterValidator(distinct_tags)
+]
 Metadata = Annotated[dict[str, JsonValue], BeforeValidator(_bound_metadata), AfterValidator(_check_metadata)]

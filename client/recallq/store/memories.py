@@ -76,10 +76,10 @@ class Memories:
 
     def forget(self, scope: str, ids: Sequence[str]) -> int:
         pages = (ids[first : first + limits.PAGE] for first in range(0, len(ids), limits.PAGE))
-        return sum(self._script("removal.forget", scope=scope, ids=page) for page in pages)
+        return sum(self._script("removal.forget", once=True, scope=scope, ids=page) for page in pages)
 
     def erase(self, scope: str) -> int:
-        erased = self._script("erasure.erase", scope=scope, fresh_epoch=secrets.token_hex(8))
+        erased = self._script("erasure.erase", once=True, scope=scope, fresh_epoch=secrets.token_hex(8))
         while self._script("erasure.purge"):
             pass
         return int(erased)

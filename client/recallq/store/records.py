@@ -24,12 +24,17 @@ def encode(memory: Fact | Skill | Document) -> list[bytes]:
     apart: list[bytes] = []
     match memory:
         case Fact():
-            content = [memory.text]
+            content = [memory.text, *memory.examples]
         case Skill():
             content = [memory.name, memory.description, *memory.examples]
         case Document():
             content, apart = [memory.title, memory.text], [memory.text.encode()]
-    left_out = {"score", "text"} if apart else {"score"}  # A selected memory can be remembered again.
+    left_out = {
+        "scope",
+        "score",
+        "relevance",
+        *(["text"] if apart else []),
+    }  # A selected memory can be remembered again.
     fields = memory.model_dump_json(exclude_defaults=True, exclude=left_out)
     return [(memory.kind[0] + digest(*content) + fields).encode(), *apart]
 

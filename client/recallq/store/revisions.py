@@ -63,24 +63,26 @@ class Revisions:
     def _record(self, operation: str, entry: Entry, automatic: bool = False) -> bool:
         slot = entry.model_dump(include={"profile", "name", "revision"})
         return bool(
-            self._script(operation, [entry.content], slot=slot, alias=entry.alias, automatic=automatic)
+            self._script(
+                operation, [entry.content], once=True, slot=slot, alias=entry.alias, automatic=automatic
+            )
         )
 
     def activate(self) -> None:
         """Let the building profile take over, now or as soon as it is complete and loaded."""
-        self._script("revisions.activate")
+        self._script("revisions.activate", once=True)
 
     def activate_if_ready(self) -> None:
         self._script("revisions.activate_if_ready")
 
     def roll_back(self) -> None:
-        self._script("revisions.roll_back")
+        self._script("revisions.roll_back", once=True)
 
     def cancel(self) -> None:
-        self._script("revisions.cancel")
+        self._script("revisions.cancel", once=True)
 
     def drop_previous(self) -> None:
-        self._script("revisions.drop_previous")
+        self._script("revisions.drop_previous", once=True)
 
     def finish_dropping(self) -> None:
         while self._script("revisions.drop_page"):

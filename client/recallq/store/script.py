@@ -1,6 +1,8 @@
 """Joins the files of lua/ into one script, and runs its operations. lua/main.lua is the entry point."""
 
 import re
+import secrets
+import time
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -8,14 +10,17 @@ from typing import Any, NamedTuple
 
 import redis
 from pydantic_core import to_json
+from redis.commands.core import Script as RedisScript
 
 from recallq.errors import StoreError
 from recallq.store.connection import translating_errors
 
 _FOLDER = Path(__file__).with_name("lua")
+_AGAIN = b"RECALLQ AGAIN"  # base.AGAIN
 _LINE = re.compile(r"@?user_script:(\d+)")
-# Redis also gives a line when it is only passing on one of our errors, or enforcing its own rules.
-_NOT_A_FAULT = re.compile(r"RECALLQ |\bACL\b|NOPERM|The user executing the script")
+# Redis also gives a line when it is only passing on one of our errors, enforcing its own rules, or
+# too old to read the flags.
+_NOT_A_FAULT = re.compile(r"RECALLQ |\bACL\b|NOPERM|The user executing the script|near '#'")
 
 
 class _Program(NamedTuple):
@@ -55,16 +60,35 @@ class Script:
         self._if_room = connection.register_script("#!lua flags=no-cluster\n" + _program().source)
 
     def __call__(
-        self, operation: str, raw: Iterable[bytes | str] = (), *, needs_room: bool = False, **args: Any
+        self,
+        operation: str,
+        raw: Iterable[bytes | str] = (),
+        *,
+        needs_room: bool = False,
+        once: bool = False,
+        **args: Any,
     ) -> Any:
-        """Run the operation `FILE.NAME` atomically. With `needs_room`, a full Redis refuses to start it."""
+        """Run the operation `FILE.NAME` atomically. With `needs_room`, a full Redis refuses to start it.
+
+        redis-py sends a call again when its reply is lost. With `once`, that repeats the first answer and
+        does nothing else. Redis keeps the answer for a few minutes, so it must hold no user's text.
+        """
         run = self._if_room if needs_room else self._always
         # JSON's null is true in Lua, so an absent argument has to be left out.
         given = {name: value for name, value in args.items() if value is not None}
-        with translating_errors():
-            try:
-                return run(args=[self._prefix, operation, to_json(given), *raw])
-            except redis.ResponseError as error:
-                if fault := _fault(operation, str(error)):
-                    raise fault from None
-                raise
+        call = [self._prefix, operation, secrets.token_urlsafe(12) if once else "", to_json(given), *raw]
+        pause = 0.001
+        while (reply := _send(run, operation, call)) == _AGAIN:
+            time.sleep(pause)
+            pause = min(2 * pause, 0.05)
+        return reply
+
+
+def _send(run: RedisScript, operation: str, call: list[bytes | str]) -> Any:
+    with translating_errors():
+        try:
+            return run(args=call)
+        except redis.ResponseError as error:
+            if fault := _fault(operation, str(error)):
+                raise fault from None
+            raise

@@ -111,7 +111,7 @@ class EmbeddingWork:
         """Requeue everything that is parked now, and return how much that was."""
         total, before = 0, b""
         while True:
-            retried, before = self._script("vectors.retry", before=before.decode())
+            retried, before = self._script("vectors.retry", once=True, before=before.decode())
             if not retried:
                 return total
             total += retried

@@ -6,6 +6,7 @@ local base = {
   PAGE = 1000, -- the most items that one call walks, so that nobody else waits long
   PAGE_BYTES = 8 * 1024 * 1024,
   KEPT_MS = 15 * 60 * 1000, -- how long a turn's outcome outlives its deadline
+  AGAIN = redis.status_reply('RECALLQ AGAIN'), -- an operation returns this to be sent again in a moment
   last_steps = {}, -- functions that run once the operation has returned
 }
 
@@ -13,7 +14,7 @@ local raw_values_read = 0
 
 function base.next_raw_value()
   raw_values_read = raw_values_read + 1
-  return ARGV[3 + raw_values_read]
+  return ARGV[4 + raw_values_read]
 end
 
 -- Raises the recallq error of that name. Lua does not roll back: refuse before the first write.

@@ -9,6 +9,7 @@ local TEMPLATES = {
   version = 'version', -- the last version that was given out
   counts = 'counts', -- hash: see counts.lua
   workers = 'workers', -- hash: a worker's name -> its last report
+  answers = 'answers:%s', -- (period) hash: a call's id -> its answer, in case the call is sent again
 
   -- All scopes
   epochs = 'epochs', -- hash: scope -> epoch

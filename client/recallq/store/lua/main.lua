@@ -1,7 +1,8 @@
 -- The entry point. script.py wraps each other file of this folder in a function, puts those in the table
 -- `files`, and appends this one.
 --
--- ARGV is the key prefix, the operation as FILE.NAME, its arguments as JSON, and then any raw values.
+-- ARGV is the key prefix, the operation as FILE.NAME, the call's id if it must run only once, its
+-- arguments as JSON, and then any raw values.
 -- A file returns two tables: what other files may use, and the operations that Python may call.
 
 local exports, operations = {}, {}
@@ -22,6 +23,8 @@ end
 local file, name = ARGV[2]:match('(.+)%.(.+)')
 load_file('format').check()
 load_file(file)
-local result = operations[file][name](cjson.decode(ARGV[3]))
+local operation, id, args = operations[file][name], ARGV[3], cjson.decode(ARGV[4])
+local result
+if id == '' then result = operation(args) else result = load_file('answers').once(id, operation, args) end
 for _, step in ipairs(load_file('base').last_steps) do step() end
 return result
