@@ -24,7 +24,7 @@ chaos: install ## A short run under faults
 bench: install .venv-peers/installed ## make bench SETS=folder; see docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(SETS)
 
-install: .venv/installed redis
+install: redis .venv/installed
 
 redis:
 	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || \
@@ -33,6 +33,9 @@ redis:
 	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm valkey; \
 	elif command -v brew >/dev/null; then brew install redis; \
 	else echo "Install Redis 7+ or Valkey, then run make again." >&2; exit 1; fi
+	@{ redis-server --version; valkey-server --version; } 2>/dev/null | grep -Eqv ' v=[1-6]\.' || { \
+	echo "$$(redis-server --version | cut -d' ' -f1-3) is too old. Install Redis 7+ or Valkey, then run make again:" \
+	"'brew install redis', 'conda install -c conda-forge redis-server', or https://redis.io/downloads" >&2; exit 1; }
 
 luacheck:
 	@command -v luacheck >/dev/null || \

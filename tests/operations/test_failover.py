@@ -1,5 +1,7 @@
 from contextlib import suppress
 
+import pytest
+
 from recallq import Fact
 from recallq.errors import Unavailable
 from tests.support.rig import Deployment, wait_until
@@ -45,3 +47,25 @@ def test_a_worker_and_a_client_follow_a_sentinel_failover_over_tls(tmp_path):
                 assert worker.stop() == 0
                 assert "redis_unavailable" in worker.log
                 assert MARK not in worker.log
+
+
+def test_a_worker_and_a_client_follow_a_name_that_moves_to_the_promoted_replica():
+    """A link stands for the DNS name: connections that are open stay with the server that it named."""
+    with (
+        Listening("--repl-diskless-sync-delay", "0") as old,
+        Listening("--replicaof", "127.0.0.1", str(old.port)) as new,
+    ):
+        (name := old.folder / "primary").symlink_to(old.socket)
+        with Deployment(f"unix://:{ENCODED}@{name}") as deployment:
+            client, _ = deployment.client, deployment.start("rerank")
+            assert serves_a_turn(client)
+            wait_until(lambda: new.redis.info()["master_link_status"] == "up")
+            old.redis.execute_command("FAILOVER")
+            wait_until(lambda: old.redis.info()["master_failover_state"] == "no-failover")
+            with pytest.raises(Unavailable, match="read-only replica"):
+                client.forget("alice", ["diet"])
+
+            name.unlink()
+            name.symlink_to(new.socket)
+            assert serves_a_turn(client, "bob")
+            assert client.get("alice", "diet")

@@ -1,7 +1,7 @@
 from urllib.parse import quote
 
 from recallq import Fact
-from tests.support.rig import Deployment
+from tests.support.rig import Deployment, wait_until
 from tests.support.servers import ENCODED, MARK, Listening, serves_a_turn
 
 
@@ -25,9 +25,11 @@ def test_only_wakeups_go_to_a_separate_broker_and_losing_it_loses_no_work():
             broker.kill()
             client.remember("alice", [Fact(id="city", text="Alice lives in Brno.")])
             turn_id = client.submit_turn("alice", "Where does Alice live?", deadline=120)
+            wait_until(lambda: "broker" in client.store.workers.why_not_ready())
             unhealthy = deployment.run("health", check=False)
             assert unhealthy.returncode == 1
             assert "RECALLQ_BROKER_URL" in unhealthy.stderr
             broker.start()
             assert "city" in [fact.id for fact in client.selection("alice", turn_id).facts]
+            wait_until(client.ready)
             assert MARK not in worker.log + mistaken.log + unhealthy.stderr

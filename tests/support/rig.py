@@ -14,7 +14,7 @@ import redis
 
 from recallq import Client
 from worker.operations import private_redis
-from worker.operations.overview import overview_of
+from worker.operations.overview import workers_of
 from worker.runtime.names import WorkerName
 
 QUEUES = ("embed", "rerank", "search", "bulk")
@@ -135,7 +135,7 @@ class Deployment:
 
     def is_ready(self, worker):
         assert worker.process.poll() is None, worker.log
-        workers = overview_of(self.store.status()).workers
+        workers = workers_of(self.store.status())
         return any(one.ready and WorkerName.parse(one.name).pid == worker.process.pid for one in workers)
 
     def run(self, *arguments, check=True, **settings):

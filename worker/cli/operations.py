@@ -69,16 +69,18 @@ def doctor(as_json: AsJson = False) -> None:
 
 def health() -> None:
     """Exit with 0 if every worker of this host or container is ready, and there is one."""
-    from worker.operations.overview import overview_of
+    from worker.operations.overview import read_overview
 
     store = open_store()
-    store.broker_info()  # Without its broker a worker goes on reporting, but is never woken.
-    workers = [worker for worker in overview_of(store.status()).workers if worker.is_local]
-    if not workers:
+    store.broker_info()  # Its error says more than that the workers are disconnected.
+    now = read_overview(store)
+    if not (workers := [worker for worker in now.workers if worker.is_local]):
         raise RecallqError("no worker of this host has reported in the last few seconds")
-    if loading := [worker.name for worker in workers if not worker.ready]:
-        raise RecallqError(f"still loading models: {', '.join(loading)}")
-    print("ready")
+    for state, problem in (("loading", "still loading models"), ("disconnected", "cut off from the broker")):
+        if names := [worker.name for worker in workers if worker.state == state]:
+            raise RecallqError(f"{problem}: {', '.join(names)}")
+    # Restarting these workers would not help, so this is no failure.
+    print("ready" if now.ready else f"these workers are fine, but turns fail: {now.why_not_ready}")
 
 
 def metrics(
@@ -98,9 +100,9 @@ def metrics(
 
 
 def _look(store: "Store") -> tuple["Overview", list["Parked"]]:
-    from worker.operations.overview import overview_of
+    from worker.operations.overview import read_overview
 
-    return overview_of(store.status()), store.vectors.parked()
+    return read_overview(store), store.vectors.parked()
 
 
 def _fields(store: "Store") -> dict[str, Any]:
@@ -110,7 +112,7 @@ def _fields(store: "Store") -> dict[str, Any]:
 
 def _text(store: "Store") -> str:
     now, parked = _look(store)
-    verdict = "is ready" if now.ready else "is not ready: no rerank worker has its models"
+    verdict = "is ready" if now.ready else f"is not ready: {now.why_not_ready}"
     sections = [
         f"recallq {verdict}. Scopes: {now.scopes:,}. Memories: {now.memories:,}.",
         table(_queue_rows(now), ["queue", *_QUEUE_NUMBERS, "latency"], right=_QUEUE_NUMBERS),
@@ -132,7 +134,7 @@ def _queue_rows(now: "Overview") -> Rows:
 
 def _worker_rows(now: "Overview") -> Rows:
     for worker in now.workers:
-        yield "ready" if worker.ready else "loading", worker.name, f"lanes {worker.lanes}", worker.error
+        yield worker.state, worker.name, f"lanes {worker.lanes}", worker.error
 
 
 def _revision_rows(now: "Overview") -> Rows:

@@ -19,7 +19,7 @@ from worker.models.files import resolve
 from worker.models.lanes import Lanes, usable_cores
 from worker.models.reranker import Reranker
 from worker.models.specs import ModelSpec, RerankerSpec
-from worker.operations.overview import Overview, overview_of
+from worker.operations.overview import Overview, read_overview
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
 from worker.profiles.profile import Profile
 from worker.runtime.drift import TOLERANCE, logit_drift
@@ -39,10 +39,10 @@ def examine(client: Client, settings: Settings) -> Iterator[Finding]:
         yield from redis_findings(info)
         yield _memory(info)
         status = store.status()
+        now, active = read_overview(store, status), status.state.active
     except RecallqError as error:
         yield _failure("redis", error)
         return
-    now, active = overview_of(status), status.state.active
 
     def models() -> Iterator[Finding]:
         starting = settings.profile or DEFAULT_PROFILE
@@ -156,6 +156,8 @@ def _drift(store: Store, reranker: Reranker) -> Finding:
 
 def _test_turn(client: Client, now: Overview) -> Iterator[Finding]:
     if not now.ready:
+        if now.queues["rerank"].ready_workers:  # Otherwise the check of the workers has said so.
+            yield Finding.fault("turn", "turns are refused", now.why_not_ready)
         return
     scope = f"{TEST_TURN}-{secrets.token_hex(8)}"
     # It expires by itself if this process is killed before the erase.

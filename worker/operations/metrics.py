@@ -13,7 +13,7 @@ from recallq.errors import InvalidInput, Unavailable
 from recallq.store import Store
 from recallq.store.status import DeploymentStatus
 from recallq.store.wakeups import Queue
-from worker.operations.overview import Overview, overview_of
+from worker.operations.overview import Overview, WorkerState, read_overview
 
 log = structlog.get_logger()
 
@@ -25,14 +25,13 @@ class StoreCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             status, info = self._store.status(), self._store.server_info()
+            now = read_overview(self._store, status)
         except Unavailable as error:
             log.warning("redis_unavailable", error=error)
             status = None
         yield _gauge("redis_up", "Whether Redis answered this scrape.", status is not None)
         if status:
-            now = overview_of(status)
-            yield _gauge("redis_used_bytes", "The memory that Redis uses.", info["used_memory"])
-            yield _gauge("redis_max_bytes", "Redis's maxmemory, or 0 if it has none.", info["maxmemory"])
+            yield from _redis_memory(info)
             yield from _queues(now)
             yield from _jobs(status, "rerank", "turn", "turns")
             yield from _jobs(status, "search", "search", "searches")
@@ -53,17 +52,25 @@ def export(store: Store, host: str, port: int) -> int:
     return server.server_port
 
 
+def _redis_memory(info: Mapping[str, Any]) -> Iterator[Metric]:
+    """A hosted Redis may leave either figure out."""
+    if "used_memory" in info:
+        yield _gauge("redis_used_bytes", "The memory that Redis uses.", info["used_memory"])
+    if "maxmemory" in info:
+        yield _gauge("redis_max_bytes", "Redis's maxmemory, or 0 if it has none.", info["maxmemory"])
+
+
 def _queues(now: Overview) -> Iterator[Metric]:
-    yield _gauge("ready", "Whether a worker would answer a turn.", now.ready)
+    yield _gauge("ready", "Whether a turn would be answered.", now.ready)
     backlogs = {queue: load.backlog for queue, load in now.queues.items()}
     yield _gauges("backlog", "Work that waits or is being done.", "queue", backlogs)
     ages = {queue: load.oldest_seconds for queue, load in now.queues.items()}
     yield _gauges("backlog_age_seconds", "How long the oldest unclaimed work has waited.", "queue", ages)
     workers = GaugeMetricFamily("recallq_workers", "Running workers.", labels=["queue", "state"])
-    running = Counter((worker.queue, worker.ready) for worker in now.workers)
+    running = Counter((worker.queue, worker.state) for worker in now.workers)
     for queue in get_args(Queue):
-        workers.add_metric([queue, "ready"], running[queue, True])
-        workers.add_metric([queue, "loading"], running[queue, False])
+        for state in get_args(WorkerState):
+            workers.add_metric([queue, state], running[queue, state])
     yield workers
 
 

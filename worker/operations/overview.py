@@ -1,22 +1,27 @@
 """A deployment at a glance: what `status` prints, `doctor` judges and `metrics` exports."""
 
 import math
-from typing import get_args
+from typing import Literal, get_args
 
 from recallq.fields import Record
+from recallq.store import Store
 from recallq.store.audit import Audit
 from recallq.store.revisions import Slot
 from recallq.store.status import Backlog, DeploymentStatus
 from recallq.store.wakeups import Queue
+from recallq.store.workers import Report
 from worker.runtime.names import WorkerName
+
+WorkerState = Literal["ready", "loading", "disconnected"]
 
 
 class WorkerSummary(Record):
-    """It is `ready` once it has the active profile's models. `error` says why it lacks another's."""
+    """It is `ready` with the active profile's models and a broker. `error` says why it lacks other models."""
 
     name: str
     queue: Queue
     ready: bool
+    state: WorkerState
     lanes: int
     error: str
 
@@ -55,7 +60,8 @@ class ScreenSummary(Record):
 
 
 class Overview(Record):
-    ready: bool
+    ready: bool  # whether a turn would be answered
+    why_not_ready: str
     scopes: int
     memories: int
     workers: list[WorkerSummary]
@@ -70,22 +76,19 @@ class Overview(Record):
         return sum({live.revision: live.parked for live in self.revisions.values()}.values())
 
 
-def overview_of(status: DeploymentStatus) -> Overview:
-    state = status.state
-    workers = [
-        WorkerSummary(
-            name=name,
-            ready=state.active.profile in report.loaded,
-            queue=report.queue,
-            lanes=report.lanes,
-            error=" ".join(report.errors.values()),
-        )
-        for name, report in sorted(status.workers.items())
-    ]
+def workers_of(status: DeploymentStatus) -> list[WorkerSummary]:
+    active = status.state.active.profile
+    return [_worker(name, report, active) for name, report in sorted(status.workers.items())]
+
+
+def read_overview(store: Store, status: DeploymentStatus | None = None) -> Overview:
+    status, why_not_ready = status or store.status(), store.workers.why_not_ready()
+    state, workers = status.state, workers_of(status)
     ready = [worker.queue for worker in workers if worker.ready]
     slots = {"active": state.active, "building": state.building, "previous": state.previous}
     return Overview(
-        ready="rerank" in ready,
+        ready=not why_not_ready,
+        why_not_ready=why_not_ready,
         scopes=status.scopes,
         memories=status.memories,
         workers=workers,
@@ -98,6 +101,20 @@ def overview_of(status: DeploymentStatus) -> Overview:
         },
         revisions={name: _revision(status, slot) for name, slot in slots.items() if slot and slot.profile},
         screen=_screening(status.audit),
+    )
+
+
+def _worker(name: str, report: Report, active_profile: str | None) -> WorkerSummary:
+    state: WorkerState = "ready" if report.listening else "disconnected"
+    if active_profile not in report.loaded:
+        state = "loading"
+    return WorkerSummary(
+        name=name,
+        queue=report.queue,
+        ready=state == "ready",
+        state=state,
+        lanes=report.lanes,
+        error=" ".join(report.errors.values()),
     )
 
 

@@ -18,21 +18,25 @@ from recallq.settings import Settings
 from recallq.store import Store
 from recallq.store.wakeups import Queue
 from worker.operations import private_redis
-from worker.operations.overview import overview_of
+from worker.operations.overview import workers_of
 from worker.runtime.names import WorkerName
 from worker.runtime.preflight import check_redis, redis_answers, starting_profile
 
 log = structlog.get_logger()
 
 _DRAIN_SECONDS = 30
+_LONGEST_PAUSE = 60  # seconds before a restart; a child that has run this long is restarted at once
 
 
 class _Child:
     def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self.name, self._command, self._environment = name, command, environment
+        self._next_pause = 0
+        self.restart_at: float | None = None
         self.start()
 
     def start(self) -> None:
+        self._started, self.restart_at = time.monotonic(), None
         # In a group of its own, a child does not see Ctrl-C, so Redis can outlive the workers.
         self.process = subprocess.Popen(
             self._command,
@@ -42,6 +46,13 @@ class _Child:
             umask=0o077,
             preexec_fn=lambda: set_pdeathsig("SIGKILL"),
         )
+
+    def plan_restart(self) -> int:
+        """Returns the pause, which doubles for as long as the child keeps failing."""
+        pause = 0 if time.monotonic() - self._started > _LONGEST_PAUSE else self._next_pause
+        self._next_pause = min(2 * pause or 1, _LONGEST_PAUSE)
+        self.restart_at = time.monotonic() + pause
+        return pause
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -79,10 +90,23 @@ class Supervisor:
 
     def restart_the_dead(self) -> None:
         for child in self._redis + self._workers:
-            if (status := child.process.poll()) is not None:
-                log.warning("restarting", child=child.name, status=status)
+            if child.restart_at is None and child.process.poll() is not None:
                 child.kill()
+                log.warning("restarting", cause=self._cause(child), after_seconds=child.plan_restart())
+            if child.restart_at is not None and child.restart_at <= time.monotonic():
                 child.start()
+
+    def _cause(self, child: _Child) -> str:
+        status = child.process.returncode
+        if status == -signal.SIGKILL:
+            return f"{child.name} was killed, perhaps for lack of memory"
+        if status < 0:
+            return f"{child.name} was ended by a signal: {signal.strsignal(-status)}"
+        if not status:
+            return f"{child.name} was told to stop"
+        if child in self._redis:
+            return f"Redis failed; {private_redis.last_complaint(self._settings.socket)}"
+        return f"{child.name} failed, for the reason that it gave just above"
 
     def _data_lock(self) -> AbstractContextManager[object]:
         try:
@@ -94,12 +118,11 @@ class Supervisor:
         while not condition():
             for child in self._redis + self._workers:
                 if child.process.poll() is not None:
-                    where = self._settings.socket.with_name("redis.log") if child in self._redis else "above"
-                    raise RecallqError(f"{child.name} stopped while starting; see {where}")
+                    raise RecallqError(f"could not start: {self._cause(child)}")
             time.sleep(0.05)
 
     def _workers_are_ready(self) -> bool:
-        workers = overview_of(self._store.status()).workers
+        workers = workers_of(self._store.status())
         ready = {WorkerName.parse(worker.name).pid for worker in workers if worker.ready and worker.is_local}
         return all(child.process.pid in ready for child in self._workers)
 
@@ -107,6 +130,7 @@ class Supervisor:
 def _stop(children: Sequence[_Child]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # A second Ctrl-C must not orphan the rest.
+    children = [child for child in children if child.restart_at is None]  # The others' ids are free again.
     for child in children:
         child.process.terminate()
     until = time.monotonic() + _DRAIN_SECONDS

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from recallq.errors import ModelError
+from recallq.errors import ModelError, ProfileError
 from recallq.store import Store
 from recallq.store.revisions import State
 from recallq.store.wakeups import Queue
@@ -60,7 +60,7 @@ class ModelCache:
                 try:
                     self.load(slot.profile, profile_in(self._store, slot))
                     return
-                except ModelError as error:
+                except (ModelError, ProfileError) as error:
                     if slot is state.active:
                         raise
                     log.error("profile_not_loaded", profile=slot.name, error=error)

@@ -8,6 +8,7 @@ import structlog
 
 from recallq.errors import ProfileError, Unavailable
 from recallq.store import Store
+from recallq.store.connection import GET_REDIS_7
 from recallq.store.revisions import Entry
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
 from worker.runtime.findings import Finding
@@ -15,10 +16,6 @@ from worker.switching.recorded import alias_of, entry_of, profile_in, resolve_en
 
 log = structlog.get_logger()
 
-_GET_REDIS_7 = (
-    "use Redis 7 or later, or Valkey: `brew install redis`, `conda install -c conda-forge redis-server`, "
-    "or your system's package from https://redis.io/downloads"
-)
 _PATIENCE_SECONDS = 10
 _EVENTS = {"eviction": "redis_eviction_unknown", "persistence": "redis_without_persistence"}
 
@@ -26,14 +23,17 @@ _EVENTS = {"eviction": "redis_eviction_unknown", "persistence": "redis_without_p
 def wait_for_redis(store: Store) -> None:
     """Redis may be starting beside this worker, so it gets a few seconds."""
     until = time.monotonic() + _PATIENCE_SECONDS
-    while not redis_answers(store) and time.monotonic() < until:
+    while time.monotonic() < until:
+        with suppress(Unavailable):
+            store.broker_info()
+            if redis_answers(store):
+                return
         time.sleep(0.2)
 
 
 def redis_answers(store: Store) -> bool:
     """Asks only for INFO, which a Redis that is too old for the store's scripts answers as well."""
     with suppress(Unavailable):
-        store.broker_info()
         return not store.server_info().get("loading")
     return False
 
@@ -62,7 +62,7 @@ def redis_findings(info: dict[str, Any]) -> list[Finding]:
 
 def _version(info: dict[str, Any]) -> Finding:
     if int(str(info["redis_version"]).split(".")[0]) < 7:
-        return Finding.fault("version", f"Redis is version {info['redis_version']}", _GET_REDIS_7)
+        return Finding.fault("version", f"Redis is version {info['redis_version']}", GET_REDIS_7)
     if info.get("cluster_enabled"):
         return Finding.fault(
             "version", "Redis runs as a cluster", "use one primary, with Sentinel for failover"

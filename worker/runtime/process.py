@@ -112,7 +112,13 @@ class WorkerProcess:
 
     def _report(self) -> None:
         loaded = dict.fromkeys(self.models.embedders if self._loaded.is_set() else (), True)
-        report = Report(queue=self.queue, loaded=loaded, lanes=self._lanes.count, errors=self.models.errors)
+        report = Report(
+            queue=self.queue,
+            loaded=loaded,
+            listening=self._launch.shared.listening,
+            lanes=self._lanes.count,
+            errors=self.models.errors,
+        )
         self.store.workers.report(str(self._launch.name), report)
 
 

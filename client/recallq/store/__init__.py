@@ -36,7 +36,7 @@ class Store:
         self.jobs = Jobs(script, self.wakeups, settings)
         self.celery_results = CeleryResults(script)
         self.revisions = Revisions(script)
-        self.workers = WorkerReports(script)
+        self.workers = WorkerReports(script, settings.max_waiting)
         self.audit = AuditLog(script)
 
     def sweep(self) -> bool:

@@ -29,6 +29,14 @@ _TLS_OPTIONS = {
     f"ssl_{name}" for name in ("ca_certs", "certfile", "keyfile", "password", "check_hostname", "cert_reqs")
 }
 _SENTINEL_OPTIONS = {"sentinel_username", "sentinel_password"}
+# After a failover by DNS, an open connection leads to a replica. A new one looks the name up again.
+_ON_A_REPLICA = (redis.ReadOnlyError, redis.exceptions.MasterDownError)
+_RECONNECT_AFTER = (redis.ConnectionError, *_ON_A_REPLICA)
+
+GET_REDIS_7 = (
+    "use Redis 7 or later, or Valkey: `brew install redis`, `conda install -c conda-forge redis-server`, "
+    "or a package from https://redis.io/downloads"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +90,7 @@ class Address:
             "socket_connect_timeout": 3,
             "max_connections": 10_000,
             # Every operation may safely run twice.
-            "retry": Retry(ExponentialBackoff(cap=0.5, base=0.05), 3, (redis.ConnectionError,)),
+            "retry": Retry(ExponentialBackoff(cap=0.5, base=0.05), 3, _RECONNECT_AFTER),
         } | self.options
         if self.sentinels:
             sentinel = Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options)
@@ -115,7 +123,13 @@ def translating_errors(setting: str = "RECALLQ_REDIS_URL") -> Iterator[None]:
         raise errors.Unavailable("Redis is full; raise its maxmemory, or forget or erase memories") from None
     except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
         raise errors.Unavailable(f"Redis refused this user; check {setting}: {error}") from None
+    except _ON_A_REPLICA:
+        raise errors.Unavailable(
+            f"Redis is a read-only replica; wait for the failover to end, or point {setting} at the primary"
+        ) from None
     except redis.ResponseError as error:
+        if "unexpected symbol near '#'" in str(error):  # the first line of a script, which holds its flags
+            raise errors.Unavailable(f"Redis is too old; {GET_REDIS_7}") from None
         if not (reply := str(error)).startswith("RECALLQ "):
             raise errors.Unavailable(f"Redis refused the operation: {reply}") from None
         _, name, message = reply.rsplit(" script: ", 1)[0].split(" ", 2)
@@ -128,7 +142,10 @@ def _unreachable(error: redis.RedisError, setting: str) -> str:
     # Sentinel's message describes each connection, with its options. Only the causes are passed on.
     reason = re.sub(r"<redis\..*?>\)> - \S+: ", "", str(error))
     if "certificate verify failed" in reason:
-        advice = f"add `?ssl_ca_certs=FILE` to {setting}, and use the host name that its certificate gives"
+        advice = (
+            f"add `?ssl_ca_certs=FILE` to {setting} and use the host name that its certificate gives, "
+            "or add `?ssl_cert_reqs=none` to accept a self-signed one unchecked"
+        )
         return f"Redis's certificate is not trusted; {advice}: {reason}"
     advice = "start it with `recallq up`, or set" if setting == "RECALLQ_REDIS_URL" else "check"
     return f"cannot reach Redis; {advice} {setting}: {reason}"

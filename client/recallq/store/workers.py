@@ -1,7 +1,8 @@
-"""What workers report of themselves."""
+"""What workers report of themselves, and whether they would answer a turn."""
 
 from pydantic import Field
 
+from recallq.errors import Unavailable
 from recallq.fields import Record
 from recallq.store.script import Script
 from recallq.store.wakeups import Queue
@@ -12,14 +13,15 @@ class Report(Record):
 
     queue: Queue
     loaded: dict[str, bool]
+    listening: bool = True  # whether wake-ups reach it
     lanes: int
     errors: dict[str, str] = Field(default_factory=dict)
     seen: int = 0
 
 
 class WorkerReports:
-    def __init__(self, script: Script) -> None:
-        self._script = script
+    def __init__(self, script: Script, max_waiting: int) -> None:
+        self._script, self._max_waiting = script, max_waiting
 
     def report(self, worker: str, report: Report) -> None:
         self._script("workers.report", name=worker, report=report.model_dump())
@@ -28,4 +30,14 @@ class WorkerReports:
         self._script("workers.sign_off", name=worker)
 
     def ready(self) -> bool:
-        return bool(self._script("workers.ready"))
+        return not self.why_not_ready()
+
+    def why_not_ready(self) -> str:
+        """What would keep a turn from being answered now, or "" if nothing would."""
+        if reason := self._script("workers.why_not_ready", max_waiting=self._max_waiting):
+            return str(reason, "utf-8")
+        try:
+            self._script("workers.why_not_ready", max_waiting=self._max_waiting, needs_room=True)
+        except Unavailable as refusal:  # Redis has just answered, so it is full.
+            return str(refusal)
+        return ""

@@ -1,8 +1,9 @@
--- What workers report of themselves.
+-- What workers report of themselves, and whether they would answer a turn.
 
 local base = require 'base'
 local clock = require 'clock'
 local keys = require 'keys'
+local queues = require 'queues'
 local slots = require 'slots'
 
 local call = redis.call
@@ -26,11 +27,17 @@ end
 
 function operations.sign_off(args) call('HDEL', keys.workers(), args.name) end
 
-function operations.ready()
+function operations.why_not_ready(args)
+  if queues.backlog('rerank') >= args.max_waiting then return 'the queue of turns is full; add rerank workers' end
+  local reason = 'no rerank worker is running'
   for _, worker in pairs(workers.live()) do
-    if worker.queue == 'rerank' and worker.loaded[slots.state.active.profile or ''] then return true end
+    if worker.queue == 'rerank' then
+      local loaded = worker.loaded[slots.state.active.profile or '']
+      if loaded and worker.listening then return false end
+      reason = loaded and 'no rerank worker is connected to the broker' or 'no rerank worker has its models yet'
+    end
   end
-  return false
+  return reason
 end
 
 return workers, operations
