@@ -3,12 +3,12 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
 
-.PHONY: demo test lint chaos bench install redis luacheck lock
+.PHONY: demo test lint chaos bench install redis luacheck browser lock
 
 demo: install ## Run the main job on the small models
 	$(BIN)/recallq demo --profile lite
 
-test: install ## The tests, on a real Redis, real workers and real models
+test: install browser ## The tests, on a real Redis, real workers and real models
 	$(BIN)/pytest
 
 lint: install luacheck
@@ -43,6 +43,13 @@ luacheck:
 	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm luacheck; \
 	elif command -v brew >/dev/null; then brew install luacheck; \
 	else echo "Install luacheck, as with 'luarocks install luacheck', then run make again." >&2; exit 1; fi
+
+browser: # for the inspector's tests
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || \
+	if command -v apt-get >/dev/null; then $(APT_INSTALL) chromium; \
+	elif command -v dnf >/dev/null; then $(SUDO) dnf install -y chromium; \
+	elif command -v pacman >/dev/null; then $(SUDO) pacman -S --noconfirm chromium; \
+	else echo "The inspector's tests need chromium or google-chrome on PATH." >&2; fi
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }

@@ -33,6 +33,7 @@ def test_status_and_doctor_on_a_healthy_deployment(deployment):
     status = json.loads(deployment.run("status", "--json").stdout)
     assert (status["ready"], status["memories"], status["revisions"]["active"]["name"]) == (True, 1, "lite")
     assert sorted(worker["queue"] for worker in status["workers"] if worker["ready"]) == sorted(QUEUES)
+    assert {worker["precision"] for worker in status["workers"]} <= {"int8", "fp32", "fp32+int8"}
     assert status["latency"]["rerank"]["p95"] > 0
     found = findings(deployment.run("doctor", "--json"))
     assert found.keys() >= {"version", "eviction", "persistence", "models", "cores", "turn", "drift"}

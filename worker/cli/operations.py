@@ -134,7 +134,7 @@ def _queue_rows(now: "Overview") -> Rows:
 
 def _worker_rows(now: "Overview") -> Rows:
     for worker in now.workers:
-        yield worker.state, worker.name, f"lanes {worker.lanes}", worker.error
+        yield worker.state, worker.name, f"lanes {worker.lanes}", worker.precision, worker.error
 
 
 def _revision_rows(now: "Overview") -> Rows:

@@ -22,7 +22,7 @@ from worker.models.specs import ModelSpec, RerankerSpec
 from worker.operations.overview import Overview, read_overview
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
 from worker.profiles.profile import Profile
-from worker.runtime.drift import TOLERANCE, logit_drift
+from worker.runtime.drift import TOLERANCE, logit_drift, reference_name
 from worker.runtime.findings import Finding
 from worker.runtime.preflight import check_broker, redis_findings
 from worker.switching.recorded import profile_in
@@ -130,9 +130,11 @@ def _models(store: Store, profile: Profile, settings: Settings) -> Iterator[Find
             continue
         spec = resolve(spec)
         yield Finding(topic="models", detail=f"{spec.source} matches its hashes")
-        # With no reference yet, measuring would make this machine's logits the reference.
-        if isinstance(spec, RerankerSpec) and store.audit.has_reference(spec.fingerprint):
-            yield _drift(store, Reranker(spec, Lanes(1, provider=settings.provider)))
+        if isinstance(spec, RerankerSpec):
+            reranker = Reranker(spec, Lanes(1, provider=settings.provider, precision=settings.precision))
+            # With no reference yet, measuring would make this machine's logits the reference.
+            if store.audit.has_reference(reference_name(reranker)):
+                yield _drift(store, reranker)
 
 
 def _is_here(spec: ModelSpec) -> bool:
@@ -144,12 +146,12 @@ def _is_here(spec: ModelSpec) -> bool:
 
 def _drift(store: Store, reranker: Reranker) -> Finding:
     drift = logit_drift(store, reranker)
-    detail = f"logits here are within {drift:.3f} of the first worker's"
+    detail = f"{reranker.precision} logits here are within {drift:.3f} of the first worker's"
     if drift <= TOLERANCE:
         return Finding(topic="drift", detail=detail)
     return Finding.warning(
         "drift",
-        f"logits here differ by up to {drift:.3f} from the first worker's, so thresholds shift",
+        f"{reranker.precision} logits here are up to {drift:.3f} off the first worker's, so thresholds shift",
         "run every worker on one processor type, provider and ONNX Runtime, and `recallq calibrate` there",
     )
 

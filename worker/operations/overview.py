@@ -23,6 +23,7 @@ class WorkerSummary(Record):
     ready: bool
     state: WorkerState
     lanes: int
+    precision: str
     error: str
 
     @property
@@ -114,6 +115,7 @@ def _worker(name: str, report: Report, active_profile: str | None) -> WorkerSumm
         ready=state == "ready",
         state=state,
         lanes=report.lanes,
+        precision=report.precision,
         error=" ".join(report.errors.values()),
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery, Task, signals
 from celery.loaders.app import AppLoader
-from kombu import Queue
+from kombu.entity import Queue
 
 from recallq import limits
 from recallq.store.connection import Address
@@ -38,9 +38,10 @@ class WorkerApp(Celery):  # type: ignore[misc]
     def __init__(self, launch: Launch, tasks: Tasks) -> None:
         super().__init__("recallq", loader=_Loader, set_as_current=False, fixups=())
         self.launch, self._functions = launch, tasks
+        queue = queue_name(launch.settings.prefix, launch.name.queue)
         self.conf.update(
             # Declaring a queue is a write, which a full Redis would refuse. Its list needs none.
-            task_queues=[Queue(queue_name(launch.settings.prefix, launch.name.queue), no_declare=True)],
+            task_queues=[Queue(queue, no_declare=True)],  # type: ignore[no-untyped-call]
             # A worker holds only the message that it is working on, so none waits behind a busy worker.
             task_acks_late=True,
             worker_prefetch_multiplier=1,

@@ -1,4 +1,4 @@
-"""Whether this processor and runtime give the logits that the deployment's first worker gave."""
+"""Whether this processor and runtime give the logits that the first worker of the same precision gave."""
 
 import json
 
@@ -17,6 +17,11 @@ _PAIRS = [
 ]
 
 
+def reference_name(reranker: Reranker) -> str:
+    """int8 differs from fp32 by more than the tolerance, so it has a reference of its own."""
+    return reranker.spec.fingerprint + (":int8" if reranker.precision == "int8" else "")
+
+
 def logit_drift(store: Store, reranker: Reranker) -> float:
     """The largest difference from the recorded logits. The first caller records its own."""
     logits = [score for score in reranker.score(_PAIRS) if isinstance(score, float)]
@@ -24,5 +29,5 @@ def logit_drift(store: Store, reranker: Reranker) -> float:
         raise ModelError(
             f"{reranker.spec.source} gives no finite logit for plain sentences; check its files."
         )
-    recorded = json.loads(store.audit.reference_logits(reranker.spec.fingerprint, json.dumps(logits)))
+    recorded = json.loads(store.audit.reference_logits(reference_name(reranker), json.dumps(logits)))
     return float(max(abs(ours - theirs) for ours, theirs in zip(logits, recorded, strict=True)))

@@ -43,6 +43,13 @@ class ModelCache:
     def _serves(self) -> bool:
         return self._queue in ("rerank", "search")
 
+    @property
+    def precision(self) -> str:
+        """How the loaded models run, such as "int8", or "fp32+int8" if they differ."""
+        models: list[Embedder | Reranker] = [*self.embedders.values()]
+        models += [loaded.reranker for loaded in self.serving.values()]
+        return "+".join(sorted({model.precision for model in models}))
+
     def follow(self, state: State) -> None:
         """Load the next profile that is missing, so that the active one serves before another is fetched.
 

@@ -43,10 +43,15 @@ class WorkerProcess:
         settings, queue = launch.settings, launch.name.queue
         self.settings = settings
         self.queue: Queue = queue
-        broker_url = settings.broker_url and settings.celery_url
+        broker_url = settings.celery_url if settings.broker_url else None
         self.client = Client(settings.store_url, broker_url=broker_url, prefix=settings.prefix)
         self.store = self.client.store
-        self._lanes = Lanes(settings.lanes, provider=settings.provider, background=queue == "bulk")
+        self._lanes = Lanes(
+            settings.lanes,
+            provider=settings.provider,
+            precision=settings.precision,
+            background=queue == "bulk",
+        )
         self.models = ModelCache(self.store, queue, self._lanes)
         self.leases = LeaseKeeper(self.store.leases)
         budget = int(settings.index_mb * MIB)
@@ -117,6 +122,7 @@ class WorkerProcess:
             loaded=loaded,
             listening=self._launch.shared.listening,
             lanes=self._lanes.count,
+            precision=self.models.precision,
             errors=self.models.errors,
         )
         self.store.workers.report(str(self._launch.name), report)

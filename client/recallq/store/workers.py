@@ -15,6 +15,7 @@ class Report(Record):
     loaded: dict[str, bool]
     listening: bool = True  # whether wake-ups reach it
     lanes: int
+    precision: str = ""
     errors: dict[str, str] = Field(default_factory=dict)
     seen: int = 0
 
