@@ -1,3 +1,4 @@
 from worker.cli import main
 
-main()
+if __name__ == "__main__":  # A child process of `recallq serve` loads this file again.
+    main()

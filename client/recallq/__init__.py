@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from recallq.errors import RecallqError as RecallqError
     from recallq.errors import StoreError as StoreError
     from recallq.errors import Unavailable as Unavailable
+    from recallq.errors import UnknownMemory as UnknownMemory
     from recallq.errors import UnknownTurn as UnknownTurn
     from recallq.memories import Document as Document
     from recallq.memories import Fact as Fact
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 _NAMES = {
     "async_client": "AsyncClient",
     "client": "Client",
-    "errors": "Conflict InvalidInput NotEmbedded Overloaded RecallqError StoreError Unavailable UnknownTurn",
+    "errors": "Conflict InvalidInput NotEmbedded Overloaded RecallqError StoreError Unavailable "
+    "UnknownMemory UnknownTurn",
     "memories": "Document Fact Memory Skill",
     "results": "Passage SearchResult Selection",
 }

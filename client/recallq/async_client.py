@@ -6,8 +6,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Self, TypeVar, Unpack
 
-from recallq import waiting
-from recallq.arguments import Arguments
+from recallq import arguments, waiting
 from recallq.client import Client, Importer, Memories, SearchOptions, TurnOptions, submit_search
 from recallq.memories import Memory
 from recallq.results import SearchResult, Selection
@@ -61,7 +60,7 @@ class AsyncClient:
         return await asyncio.to_thread(self._client.submit_turn, scope, message, turn_id=turn_id, **options)
 
     async def selection(self, scope: str, turn_id: str, timeout: float | None = None) -> Selection:
-        Arguments(scope=scope, turn_id=turn_id or "")
+        scope, turn_id = arguments.scope(scope), arguments.turn_id(turn_id)
         wait = waiting.for_job(self.store, scope, turn_id, timeout)
         return (await self._wait(wait, job_id(scope, turn_id))).selection(turn_id)
 

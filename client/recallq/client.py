@@ -7,9 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
-from recallq import waiting
-from recallq.arguments import Arguments, batch
-from recallq.errors import InvalidInput
+from recallq import arguments, waiting
 from recallq.memories import Memory
 from recallq.requests import Search, Turn
 from recallq.results import SearchResult, Selection
@@ -58,8 +56,7 @@ class Client:
         self._wait(waiting.for_vectors(self.store, scope, timeout))
 
     def get(self, scope: str, id: str) -> Memory | None:
-        Arguments(scope=scope, id=id)
-        return self.store.memories.get(scope, id)
+        return self.store.memories.get(arguments.scope(scope), arguments.id(id))
 
     def memories(self, scope: str) -> Iterator[Memory]:
         """Every memory, oldest write first. One that is edited meanwhile may come twice."""
@@ -69,38 +66,39 @@ class Client:
         self, scope: str, cursor: str | None = None, limit: int = 500
     ) -> tuple[list[Memory], str | None]:
         """Some memories, and the cursor of the next page if there is one."""
-        limit = Arguments(scope=scope, cursor=cursor, limit=limit).limit
-        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20):
-            raise InvalidInput("cursor: must come from the previous page")
-        return self.store.memories.page(scope, cursor, limit)
+        return self.store.memories.page(
+            arguments.scope(scope), arguments.cursor(cursor), arguments.limit(limit)
+        )
 
     def scopes(self) -> Iterator[str]:
         """Every scope that holds a memory."""
         return _all_pages(self.scope_page)
 
     def scope_page(self, cursor: str | None = None, limit: int = 500) -> tuple[list[str], str | None]:
-        return self.store.memories.scope_page(cursor, Arguments(cursor=cursor, limit=limit).limit)
+        return self.store.memories.scope_page(arguments.cursor(cursor), arguments.limit(limit))
 
     def forget(self, scope: str, ids: Iterable[str]) -> int:
         """Delete these memories and all that was derived from them. Returns how many existed."""
-        return self.store.memories.forget(scope, Arguments(scope=scope, ids=batch("ids", ids)).ids)
+        return self.store.memories.forget(arguments.scope(scope), arguments.ids(ids))
 
     def erase(self, scope: str) -> int:
         """Delete a scope with its memories and turns. Returns how many memories it held."""
-        Arguments(scope=scope)
-        return self.store.memories.erase(scope)
+        return self.store.memories.erase(arguments.scope(scope))
 
     def submit_turn(
         self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
     ) -> str:
         """Queue a turn and return its id. Submitting it again under the same `turn_id` is the same turn."""
-        turn_id = Arguments(scope=scope, turn_id=turn_id).turn_id or uuid.uuid4().hex
+        scope, turn_id = (
+            arguments.scope(scope),
+            uuid.uuid4().hex if turn_id is None else arguments.turn_id(turn_id),
+        )
         self.store.jobs.submit(scope, turn_id, Turn(message=message, **dict[str, Any](options)))
         return turn_id
 
     def selection(self, scope: str, turn_id: str, timeout: float | None = None) -> Selection:
         """Wait for a turn's final status. If `timeout` passes before its deadline, it is `pending`."""
-        Arguments(scope=scope, turn_id=turn_id or "")
+        scope, turn_id = arguments.scope(scope), arguments.turn_id(turn_id)
         wait = waiting.for_job(self.store, scope, turn_id, timeout)
         return self._wait(wait, job_id(scope, turn_id)).selection(turn_id)
 
@@ -158,7 +156,8 @@ class Importer:
 def _remember(
     store: Store, scope: str, memories: Memories, queue: Queue, epoch: str | None = None
 ) -> tuple[list[str], Written | None]:
-    if not (checked := Arguments(scope=scope, memories=batch("memories", memories)).memories):
+    scope = arguments.scope(scope)
+    if not (checked := arguments.memories(memories)):
         return [], None
     written = store.memories.remember(scope, checked, queue, epoch)
     store.wakeups.send(queue)
@@ -166,9 +165,8 @@ def _remember(
 
 
 def submit_search(store: Store, scope: str, query: str, options: SearchOptions) -> str:
-    Arguments(scope=scope)
     turn_id = uuid.uuid4().hex
-    store.jobs.submit(scope, turn_id, Search(query=query, **dict[str, Any](options)))
+    store.jobs.submit(arguments.scope(scope), turn_id, Search(query=query, **dict[str, Any](options)))
     return turn_id
 
 
