@@ -1,3 +1,4 @@
+import base64
 import random
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.profiles.loader import load_profile
 from worker.search import passages
-from worker.search.passages import WINDOW_BYTES, Cursor, cut_document, cut_window, embedded_text
+from worker.search.passages import WINDOW_BYTES, Cursor, Cut, cut_document, cut_window, embedded_text
 
 SAMPLE = "the worker reads a queue and writes each backup to disk before any restore of our café begins"
 WORDS = SAMPLE.split()
@@ -155,3 +156,57 @@ def test_moving_every_window_changes_few_passages(embedder):
     text, preface = prose(1000), prose(150, seed=1)
     after = {c.text for c in cut(f"{preface} {text}", embedder)}
     assert len({c.text for c in cut(text, embedder)} - after) <= 6
+
+
+def rates(rows):
+    return "| Site   | Deposit |\n|---|---|\n" + "".join(f"| site-{n} | {400 + n} |\n" for n in range(rows))
+
+
+@pytest.mark.parametrize("rows", [150, 4000], ids=["one window", "several"])
+def test_every_part_of_a_split_table_has_its_header(embedder, rows):
+    first, *middle, last = cut(f"# Sites\n\n{rates(rows)}\n{prose(40)}", embedder)
+    parts = [c for c in middle if c.text.startswith("| site-")]
+    assert len(parts) > rows / 100
+    assert {c.table_header for c in parts} == {"| Site | Deposit |"}
+    assert embedded_text("", parts[-1], embedder).startswith("Sites > | Site | Deposit |\n| site-")
+    assert first.table_header == last.table_header == ""
+
+
+def image(size, wrap=False):
+    data = random.Random(size).randbytes(size) + bytes(size)  # Plain areas come out as runs of A.
+    return (
+        (base64.encodebytes if wrap else base64.b64encode)(data + b"." * (1 - 2 * size % 3 + 3))
+        .decode()
+        .strip()
+    )
+
+
+@pytest.mark.parametrize("size", [3000, 11_000, 60_000])
+@pytest.mark.parametrize("wrap", [False, True])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "![sketch](data:image/png;base64,{})",
+        '<img src="data:image/svg+xml;charset=utf-8;base64,{}">',
+        "[image1]: <data:image/png;base64,{}>",
+        "{}",
+    ],
+)
+def test_a_file_in_base64_is_in_no_passage(embedder, form, wrap, size):
+    text = f"# Kitchen\n\nThe island is long.\n\n{form.format(image(size, wrap))}\n\nThe sink is deep."
+    cuts = cut_document(Document(text=text), embedder)
+    assert [c.headings for c in cuts] == [("Kitchen",)] * 2
+    assert "The island is long." in cuts[0].text
+    assert "The sink is deep." in cuts[1].text
+    assert sum(len(c.text) for c in cuts) < 70
+    assert all(c.text == text[c.start : c.end] for c in cuts)
+
+
+def test_keys_and_checksums_stay_in_their_passages(embedder):
+    checksums = "\n".join(random.Random(n).randbytes(32).hex() for n in range(60))
+    assert cut(f"My key: ssh-rsa {image(200)}\n\n{checksums}", embedder)
+
+
+def test_cuts_and_cursors_of_store_format_1_open():
+    assert Cut.model_validate_json('{"start":0,"end":1,"headings":[],"text":"a"}').table_header == ""
+    assert not Cursor.model_validate_json('{"byte":9,"character":9,"path":[[1,"a"]],"fence":""}').in_blob
