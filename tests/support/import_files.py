@@ -1,6 +1,8 @@
 """Write a file and read it back as rows."""
 
-from worker.transfer.imports import BadRow, Row, read_rows
+import json
+
+from worker.transfer.imports import BadRow, Row, read_all
 
 
 def read(path, content=None, scope="alice", **options):
@@ -8,7 +10,7 @@ def read(path, content=None, scope="alice", **options):
     if content is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    rows = list(read_rows(path, scope, **options))
+    rows = list(read_all([path], scope, **options))
     bad = [
         f"{row.place}: {row.cause}".removeprefix(f"{path.parent}/") for row in rows if isinstance(row, BadRow)
     ]
@@ -19,3 +21,7 @@ def memories(path, content=None, **options):
     good, bad = read(path, content, **options)
     assert bad == []
     return [row.memory for row in good]
+
+
+def json_lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)

@@ -21,11 +21,12 @@ from worker.transfer.imports.dates import parse_date
         ("04/03/2031", "day-first", "2031-03-04T00:00Z"),
         ("04/03/2031", "month-first", "2031-04-03T00:00Z"),
         (1930348800, None, "2031-03-04T00:00Z"),
-        ("1930348800000", None, "2031-03-04T00:00Z"),
+        ("1930348800250", None, "2031-03-04T00:00:00.25Z"),
+        (1930348800.25, None, "2031-03-04T00:00:00.25Z"),
     ],
 )
 def test_usual_spellings_are_understood(written, order, meant):
-    assert parse_date(written, order) == datetime.fromisoformat(meant)
+    assert parse_date("expires_at", written, order) == datetime.fromisoformat(meant)
 
 
 @pytest.mark.parametrize(
@@ -43,4 +44,4 @@ def test_usual_spellings_are_understood(written, order, meant):
 )
 def test_a_date_is_never_guessed(written, cause):
     with pytest.raises(InvalidInput, match=cause):
-        parse_date(written, None)
+        parse_date("expires_at", written, None)

@@ -62,7 +62,6 @@ def test_links_pipes_and_other_files_are_skipped_with_a_note(tmp_path):
     [
         ("# Only a body", "must start with `name:`"),
         ("---\nname: a\n---\n", "description: Field required"),
-        ("---\nname: a\ndescription: Use when: hungry\n---\n", "not valid YAML at line 3"),
         ("---\nname: &a a\ndescription: *a\n---\n", "alias"),
     ],
 )
@@ -86,3 +85,18 @@ def test_a_file_never_replaces_another_of_the_same_import(tmp_path):
     assert isinstance(first, Row)
     assert isinstance(second, BadRow)
     assert first.place in second.cause
+
+
+def test_skills_below_a_skill_are_imported_and_its_other_files_are_not(tmp_path):
+    skill = b"---\ndescription: Draws.\n---\n"
+    files = {"charts/SKILL.md": skill, "charts/kinds/notes.md": b"Part", "charts/kinds/gantt/SKILL.md": skill}
+    notes = []
+    write(tmp_path, files | {".agent/skills/pie/SKILL.md": skill, "z.md": b"A note"})
+    assert [memory.id for memory in memories(tmp_path, note=notes.append)] == ["z.md", "charts", "gantt"]
+    assert [".agent: is hidden" in note for note in notes] == [True]
+
+
+def test_files_without_a_scope_get_one_message(tmp_path):
+    write(tmp_path, {f"notes/{n}.md": b"Note" for n in range(5)} | {"loose.md": b"Note"})
+    [bad] = read_all([tmp_path / "notes", tmp_path / "loose.md"])
+    assert (bad.cause, bad.rows) == ("names no scope; pass --scope", 6)

@@ -7,14 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recallq import Document, Fact, Skill, limits
-from tests.support.import_files import memories, read
+from tests.support.import_files import json_lines, memories, read
 from worker.transfer.imports import Row, read_rows
-from worker.transfer.imports.json_lists import JsonList
+from worker.transfer.imports.json_stream import JsonStream
 from worker.transfer.imports.lines import ROW_SIZE
-
-
-def json_lines(*rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
 
 
 def test_rows_name_their_scope_and_kind_or_take_the_defaults(tmp_path):
@@ -84,30 +80,6 @@ def test_a_file_is_streamed(tmp_path, name, head, row):
     assert peak < 2 * limits.MIB
 
 
-MEM0 = [
-    {"id": "u1", "memory": "Has asthma", "user_id": "bob", "hash": "f0", "metadata": {"sensitive": True}},
-    {
-        "id": "u2",
-        "memory": "Tea",
-        "agent_id": "a",
-        "metadata": None,
-        "categories": ["food"],
-        "created_at": "then",
-    },
-]
-
-
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("result", [MEM0, {"count": 2, "results": MEM0, "relations": [{"source": "x"}]}])
-def test_a_mem0_result_becomes_facts_in_its_users_scopes(tmp_path, result, indent):
-    good, bad = read(tmp_path / "a.json", json.dumps(result, indent=indent))
-    assert not bad
-    assert [row[:2] for row in good] == [
-        ("bob", Fact(id="u1", text="Has asthma", sensitive=True, metadata={"sensitive": True})),
-        ("a", Fact(id="u2", text="Tea", tags=["food"], metadata={"agent_id": "a", "created_at": "then"})),
-    ]
-
-
 def test_a_json_file_that_was_cut_keeps_its_whole_rows_and_says_so(tmp_path):
     good, bad = read(tmp_path / "a.json", '[\n{"text": "Tea"},\n{"text": " "},\n{"text": "Tea"},\n{"te')
     assert len(good) == 2
@@ -119,7 +91,7 @@ def test_a_json_file_that_was_cut_keeps_its_whole_rows_and_says_so(tmp_path):
     ("content", "cause"),
     [
         ("[" * 100_000, "nests too deeply"),
-        ('[] [{"text": "Tea"}]', "follows the end"),
+        ("[] trailing", "not valid JSON"),
         ("", "not valid JSON"),
     ],
     ids=["deep", "joined", "empty"],
@@ -144,29 +116,65 @@ VALUES = st.recursive(
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(VALUES, max_size=4), st.sampled_from([None, 1]))
 def test_a_list_reads_the_same_wherever_the_reads_end(rows, indent):
-    assert [row for _, row, _ in JsonList(Trickle(json.dumps({"results": rows}, indent=indent)))] == rows
+    assert [row for _, row, _ in JsonStream(Trickle(json.dumps({"results": rows}, indent=indent)))] == rows
 
 
-@pytest.mark.parametrize("name", ["memory.jsonl", "memory.json"])
-def test_an_mcp_graph_becomes_facts_that_name_their_subject(tmp_path, name):
-    content = json_lines(
-        {"type": "entity", "name": "Ann", "entityType": "person", "observations": ["Likes tea", "Rows"]},
-        {"type": "entity", "name": "Acme", "entityType": "company", "observations": []},
-        {"type": "relation", "from": "Ann", "to": "Acme", "relationType": "works_at"},
-    )
-    facts = memories(tmp_path / name, content)
-    assert [fact.text for fact in facts] == [
-        "Ann: Likes tea",
-        "Ann: Rows",
-        "Acme: company",
-        "Ann works at Acme",
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "value",
+    [
+        [{"content": "Tea"}, {"Content": "Rowing"}],
+        {"memories": ["Tea", "Rowing"], "version": 2},
+        {"data": {"facts": [{"fact": "Tea"}, {"page_content": "Rowing"}]}},
+        [{"results": [{"memory": "Tea"}]}, {"results": [{"memory": "Rowing"}]}],
+    ],
+)
+def test_rows_are_found_under_the_names_that_other_systems_use(tmp_path, value, indent, name):
+    assert memories(tmp_path / name, json.dumps(value, indent=indent)) == [
+        Fact(text="Tea"),
+        Fact(text="Rowing"),
     ]
-    assert facts[0].metadata == {"entity": "Ann", "entity_type": "person"}
-    good, bad = read(tmp_path / name, content + json_lines({"type": "relation", "from": "Ann", "to": "Acme"}))
-    assert (len(good), bad) == (4, [f"{name}:4: relationType: Field required"])
 
 
-@pytest.mark.parametrize("metadata", [{"Sensitive": "Yes"}, {"private": True}])
-def test_a_mem0_memory_is_sensitive_however_its_metadata_says_so(tmp_path, metadata):
-    [row], _ = read(tmp_path / "a.jsonl", json.dumps({"memory": "Has asthma", "metadata": metadata}))
-    assert row.memory.sensitive
+@pytest.mark.parametrize(
+    "content",
+    [
+        '["Tea", "Rowing"]',
+        '{\n"text": "Tea"\n}\n{\n"text": "Rowing"\n}',
+        '["Tea"]\n["Rowing"]',
+    ],
+)
+def test_bare_texts_and_joined_values_are_read(tmp_path, content):
+    assert memories(tmp_path / "a.json", content) == [Fact(text="Tea"), Fact(text="Rowing")]
+
+
+def test_content_beside_text_is_metadata(tmp_path):
+    [fact] = memories(
+        tmp_path / "a.jsonl", json_lines({"text": "Tea", "content": "raw", "entities": ["Ann"]})
+    )
+    assert fact == Fact(text="Tea", metadata={"content": "raw", "entities": ["Ann"]})
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ({"agent": {"model": "x"}, "blocks": [{"value": "Tea"}] * 9}, "has no `text`"),
+        ([{"value": "Tea"}] * 9, "has no `text`"),
+        ([{"role": "user", "content": "Hi"}] * 9, "is a chat message"),
+        ([[1, 2]] * 9, "is not a JSON object"),
+        ([{"text": "Tea", "private": True}] * 9, "looks like `sensitive`"),
+    ],
+)
+def test_json_of_an_unknown_shape_gets_one_message(tmp_path, value, cause, indent):
+    notes = []
+    good, [bad] = read(tmp_path / "a.json", json.dumps(value, indent=indent), note=notes.append)
+    assert (good, notes) == ([], [])
+    assert cause in bad
+
+
+def test_a_list_beside_the_rows_is_not_dropped_in_silence(tmp_path):
+    notes = []
+    assert memories(tmp_path / "a.json", '{"memories": ["Tea"], "archive": ["Rowing"]}', note=notes.append)
+    assert ["`archive` was not read" in note for note in notes] == [True]

@@ -1,6 +1,9 @@
+
+
 from recallq import Document, Fact, limits
 from worker.transfer.imports import BadRow, Row
-from worker.transfer.imports.storing import Stored, store_rows
+from worker.transfer.imports.report import Report
+from worker.transfer.imports.storing import Erased, Stored, store_rows
 
 
 def rows(memories, scope="alice"):
@@ -31,7 +34,12 @@ def test_a_scope_erased_during_an_import_stays_erased_and_the_others_go_on(clien
     outcomes = store_rows(client.importer(), rows(facts) + rows(facts[:1], "bob"))
     first = next(outcomes)
     client.erase("alice")
-    bad = [row for row in outcomes if isinstance(row, BadRow)]
-    assert sum(row.rows for row in bad) == 600 - first.rows > 0
-    assert "erased" in bad[0].cause
+    assert list(outcomes) == [Stored("bob", 1), Erased("alice", 600 - first.rows)]
     assert list(client.scopes()) == ["bob"]
+
+
+def test_an_erased_scopes_rows_count_as_neither_imported_nor_bad():
+    report = Report()
+    for outcome in Stored("alice", 250), Stored("bob", 1), Erased("alice", 350):
+        report.add(outcome)
+    assert report.as_json() == {"imported": 1, "bad": 0, "bad_rows": [], "erased": {"alice": 600}}

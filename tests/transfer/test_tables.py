@@ -1,3 +1,4 @@
+import csv
 from datetime import UTC, datetime
 
 import pytest
@@ -95,7 +96,7 @@ def test_bad_rows_are_named_by_line_and_the_rest_are_kept(tmp_path):
     ("content", "cause"),
     [
         ("", "no header with a `text` column"),
-        ("fact,scope\nTea,bob\n", "no header with a `text` column"),
+        ("value,scope\nTea,bob\n", "no header with a `text` column"),
         ("text,sensitive,Sensitive\nTea,yes,\n", "2 columns named `sensitive`"),
         (PLAIN.encode("utf-16"), "not UTF-8"),
     ],
@@ -104,3 +105,30 @@ def test_a_table_without_a_sound_header_is_refused_whole(tmp_path, content, caus
     good, [bad] = read(tmp_path / "a.csv", content)
     assert not good
     assert cause in bad
+
+
+def test_a_table_carries_times_examples_and_replacements(tmp_path):
+    content = (
+        "kind,id,content,name,description,Examples,"
+        "Created At,updatedAt,replaces,Replaced by,manual,created_by\n"
+        "fact,2,Lives in Graz,,,Find a flat|Weather?,1 May 2026,2026-06-01,0; 1,3,no,import\n"
+        "skill,,,ship,Ships,,,,,,yes,\n"
+    )
+    fact, skill = memories(tmp_path / "a.csv", content)
+    assert (fact.created_at.month, fact.updated_at.month) == (5, 6)
+    assert [fact, skill] == [
+        Fact(
+            id="2",
+            text="Lives in Graz",
+            examples=["Find a flat", "Weather?"],
+            replaces=["0", "1"],
+            replaced_by="3",
+            metadata={"created_by": "import"},
+        ),
+        Skill(name="ship", description="Ships", manual=True),
+    ]
+
+
+def test_a_long_cell_is_read_and_the_csv_module_is_left_as_it_was(tmp_path):
+    [document] = memories(tmp_path / "a.csv", "kind,text\ndocument," + "x" * 200_000)
+    assert len(document.text) == 200_000 > csv.field_size_limit()

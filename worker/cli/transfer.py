@@ -13,8 +13,7 @@ from worker.cli.console import AsJson, plain, print_json, progress_bar
 
 if TYPE_CHECKING:
     from recallq import Client
-
-_BAD_ROWS_IN_JSON = 1000
+    from worker.transfer.imports.report import Report
 
 
 def import_(
@@ -32,44 +31,29 @@ def import_(
     Running it again makes no duplicates.
     """
     from recallq import Client
-    from recallq.arguments import Arguments
     from worker.transfer.imports import BadRow, read_all
+    from worker.transfer.imports.report import Report
+    from worker.transfer.imports.rows import check_scope
     from worker.transfer.imports.storing import store_rows
 
-    if scope is not None:
-        Arguments(scope=scope)
+    scope = None if scope is None else check_scope(scope)
     paths = [Path("/dev/stdin") if path == Path("-") else path for path in paths]
-    imported = bad = expired = 0
-    bad_rows: list[dict[str, object]] = []
-    scopes: set[str] = set()
+    report = Report()
     with Client() as client:
         importer = client.importer()
         with progress_bar() as bar:
             task = bar.add_task("Importing", total=None, note="")
             for outcome in store_rows(importer, read_all(paths, scope, date_order=dates, note=_tell)):
+                report.add(outcome)
                 if isinstance(outcome, BadRow):
-                    _tell(f"{outcome.place}: {outcome.cause}")
-                    if (bad := bad + outcome.rows) <= _BAD_ROWS_IN_JSON:
-                        bad_rows.append(outcome._asdict())
-                else:
-                    imported, expired = imported + outcome.rows, expired + outcome.expired
-                    bar.update(task, completed=imported, note=f"{bar.tasks[0].speed or 0:,.0f} rows a second")
-                    if wait:
-                        scopes.add(outcome.scope)
-        if importer.replaced:
-            _tell(f"{_count(importer.replaced, 'row')} replaced other text under the same id.")
-        if expired:
-            _tell(f"{_count(expired, 'row')} had already expired, and will not be served.")
-        if as_json:
-            print_json({"imported": imported, "bad": bad, "bad_rows": bad_rows})
-        else:
-            print(
-                f"Imported {_count(imported, 'row')}"
-                + (f"; left out {_count(bad, 'bad row')}." if bad else ".")
-            )
+                    likewise = f" (and {outcome.rows - 1:,} more like it)" if outcome.rows > 1 else ""
+                    _tell(f"{outcome.place}: {outcome.cause}{likewise}")
+                speed = f"{bar.tasks[0].speed or 0:,.0f} rows a second"
+                bar.update(task, completed=report.imported, note=speed)
+        _print_report(report, importer.replaced, as_json=as_json)
         if wait:
-            _wait_embedded(client, scopes)
-    if bad:
+            _wait_embedded(client, list(report.by_scope))
+    if report.bad or report.erased:
         raise typer.Exit(1)
 
 
@@ -95,7 +79,24 @@ def export(
     _tell(f"Exported {_count(count, 'row')}.")
 
 
-def _wait_embedded(client: "Client", scopes: set[str]) -> None:
+def _print_report(report: "Report", replaced: int, *, as_json: bool) -> None:
+    for scope, rows in report.erased.items():
+        _tell(
+            f"The scope {scope!r} was erased during the import, so it holds none of its "
+            f"{_count(rows, 'row')}. Run the import again to bring them back."
+        )
+    if replaced:
+        _tell(f"{_count(replaced, 'row')} replaced other text under the same id.")
+    if report.expired:
+        _tell(f"{_count(report.expired, 'row')} had already expired, and will not be served.")
+    if as_json:
+        print_json(report.as_json())
+    else:
+        left_out = f"; left out {_count(report.bad, 'bad row')}" if report.bad else ""
+        print(f"Imported {_count(report.imported, 'row')}{left_out}.")
+
+
+def _wait_embedded(client: "Client", scopes: list[str]) -> None:
     from recallq.waiting import for_vectors
 
     _tell("Waiting for the bulk workers to embed them. They go on if you stop this command.")

@@ -18,23 +18,23 @@ _ZONE_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-])")
 _LONGEST = 80
 
 
-def parse_date(value: object, order: DateOrder | None) -> datetime:
-    """Read `expires_at`. A time without a zone is UTC, and a day without a time is its start."""
+def parse_date(field: str, value: object, order: DateOrder | None) -> datetime:
+    """A time without a zone is UTC, and a day without a time is its start."""
     text = str(value).strip()[:_LONGEST]
     try:
         moment = _parse(text, order)
-    except InvalidInput:
-        raise
+    except InvalidInput as error:
+        raise InvalidInput(f"{field}: {error}") from None
     except (ValueError, ArithmeticError):
         raise InvalidInput(
-            "expires_at: is not a whole date; write it like 2031-12-24 or 2031-12-24T18:00+01:00"
+            f"{field}: is not a whole date; write it like 2031-12-24 or 2031-12-24T18:00+01:00"
         ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _parse(text: str, order: DateOrder | None) -> datetime:
     if _UNIX_TIME.fullmatch(text):
-        return datetime.fromtimestamp(int(text[:10]), UTC)
+        return datetime.fromtimestamp(float(f"{text[:10]}.{text[10:].lstrip('.')}"), UTC)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     if order or _YEAR_FIRST.match(text):
@@ -42,8 +42,7 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
     one, other = _parse_whole(text, day_first=True), _parse_whole(text, day_first=False)
     if one != other:
         raise InvalidInput(
-            f"expires_at: {text} is either {one:%d %B} or {other:%d %B}; "
-            "pass --dates day-first or --dates month-first"
+            f"{text} is either {one:%d %B} or {other:%d %B}; pass --dates day-first or --dates month-first"
         )
     return one
 
@@ -61,5 +60,5 @@ def _parse_whole(text: str, *, day_first: bool) -> datetime:
 
 def _zone(name: str | None, offset: int | None) -> timezone:
     if name and offset is None:
-        raise InvalidInput("expires_at: a time zone's name is ambiguous; write its offset, like +01:00")
+        raise InvalidInput("a time zone's name is ambiguous; write its offset, like +01:00")
     return timezone(timedelta(seconds=offset or 0))

@@ -1,25 +1,21 @@
 """Files that are one memory each, and folders of them: a SKILL.md is a skill, other text a document."""
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from recallq import limits
 from recallq.errors import InvalidInput
-from worker.transfer.imports import skills
+from worker.transfer.imports import markdown
 from worker.transfer.imports.lines import NOT_UTF8, is_utf8, open_text
-from worker.transfer.imports.rows import BadRow, Draft
+from worker.transfer.imports.rows import BadRow, Note, RawRow
 
 SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt")
 
-_TITLE = re.compile(r"\s*# +(.{1,200})$", re.MULTILINE)
 
-
-def read_folder(root: Path, note: Callable[[str], None]) -> Iterator[Draft | BadRow]:
+def read_folder(root: Path, note: Note) -> Iterator[RawRow | BadRow]:
     found, skipped, example = 0, 0, root
-    for entry in _walk(root):
+    for entry in _walk(root, note):
         if isinstance(entry, BadRow):
             yield entry
         # A link could bring in a file from outside the folder.
@@ -34,28 +30,40 @@ def read_folder(root: Path, note: Callable[[str], None]) -> Iterator[Draft | Bad
         raise InvalidInput("holds no SKILL.md, Markdown or text file; name other files one by one")
 
 
-def read_file(path: Path, document_id: str) -> Draft | BadRow:
+def read_file(path: Path, document_id: str) -> RawRow | BadRow:
     try:
         text = _read_text(path)
-        fields = skills.parse(text, path) if _is_skill(path) else _parse_document(text, path, document_id)
-        return Draft(str(path), fields)
+        if _is_skill(path):
+            return RawRow(str(path), markdown.skill_fields(text, path))
+        return RawRow(str(path), markdown.document_fields(text, path, document_id))
     except InvalidInput as error:
-        return BadRow(str(path), str(error))
+        return BadRow.refused(path, error)
     except OSError as error:
         return BadRow.unreadable(path, error)
 
 
-def _walk(root: Path) -> Iterator[Path | BadRow]:
-    """Yield all but hidden files, in a stable order. Of a skill's folder, yield only its SKILL.md."""
+def _walk(root: Path, note: Note) -> Iterator[Path | BadRow]:
+    """Yield all but hidden files, in a stable order. In and below a skill's folder, yield only skills."""
     errors: list[OSError] = []
-    for folder, subfolders, names in os.walk(root, onerror=errors.append):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        files = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-        if skill_files := list(filter(_is_skill, files)):
-            files, subfolders[:] = skill_files, []
+    parts_of_skills: set[Path] = set()
+    for location, subfolder_names, file_names in os.walk(root, onerror=errors.append):
+        folder = Path(location)
+        for hidden in (folder / name for name in subfolder_names if name.startswith(".")):
+            if any(any(hidden.glob(f"{above}SKILL.md")) for above in ("", "*/", "*/*/")):
+                note(f"{hidden}: is hidden, so its skills were skipped; name it to import them")
+        subfolder_names[:] = _visible(subfolder_names)
+        subfolders = [folder / name for name in subfolder_names]
+        files = [folder / name for name in _visible(file_names)]
+        if folder in parts_of_skills or any(map(_is_skill, files)):
+            parts_of_skills.update(subfolders)
+            files = list(filter(_is_skill, files))
         yield from files
-        yield from filter(Path.is_symlink, (Path(folder, name) for name in subfolders))
+        yield from filter(Path.is_symlink, subfolders)
     yield from (BadRow.unreadable(error.filename, error) for error in errors)
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
 
 
 def _is_skill(path: Path) -> bool:
@@ -74,9 +82,3 @@ def _read_text(path: Path) -> str:
     if not text.strip():
         raise InvalidInput("is empty")
     return text
-
-
-def _parse_document(text: str, path: Path, document_id: str) -> dict[str, Any]:
-    heading = _TITLE.match(skills.split_front_matter(text)[1])
-    title = heading[1].strip() if heading else path.stem
-    return {"kind": "document", "id": document_id, "title": title, "text": text}

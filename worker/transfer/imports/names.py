@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from recallq.errors import InvalidInput
@@ -16,8 +17,15 @@ _OTHER_WORDS = {
     "pinned": re.compile("pinned|^pin$"),
     "expires_at": re.compile("expir|^ttl$|^validuntil$"),
 }
+_OTHER_NAMES_OF_TEXT = ("content", "memory", "fact", "pagecontent")
 _NOT_SLIPS = {"score"}
+# `created_by` or `annual` is no slip, and one of these that is kept as metadata exposes nothing.
+_NOT_GUESSED = {"created_at", "updated_at", "manual", "replaces"}
 _LONGEST = 80
+
+
+class WrongLayout(InvalidInput):
+    """A fault in how a file lays its rows out. It is told once, however many rows have it."""
 
 
 def _squeeze(name: str) -> str:
@@ -25,11 +33,18 @@ def _squeeze(name: str) -> str:
 
 
 _BY_SPELLING = {_squeeze(field): field for field in FIELDS}
+_GUESSED = [spelling for spelling, field in _BY_SPELLING.items() if field not in _NOT_GUESSED]
 
 
 def field_spelt(name: str) -> str | None:
     """The field that `name` spells, apart from case, spaces and punctuation."""
     return _BY_SPELLING.get(_squeeze(name))
+
+
+def text_name(names: Iterable[str]) -> str | None:
+    """Which of these names other systems use for what we call `text`."""
+    spellings = {_squeeze(name): name for name in names}
+    return next((spellings[other] for other in _OTHER_NAMES_OF_TEXT if other in spellings), None)
 
 
 def suggests_sensitive(name: str) -> bool:
@@ -46,7 +61,7 @@ def _match(name: str) -> str | None:
     if field := field_spelt(name):
         return field
     if meant := _guess_field(_squeeze(name)):
-        raise InvalidInput(
+        raise WrongLayout(
             f"`{name}` looks like `{meant}`; rename it to that, or to `{METADATA_PREFIX}{name}` if it is not"
         )
     return None
@@ -56,5 +71,5 @@ def _guess_field(spelling: str) -> str | None:
     for field, words in _OTHER_WORDS.items():
         if words.search(spelling):
             return field
-    close = difflib.get_close_matches(spelling, _BY_SPELLING, n=1, cutoff=0.78)
+    close = difflib.get_close_matches(spelling, _GUESSED, n=1, cutoff=0.78)
     return _BY_SPELLING[close[0]] if close and spelling not in _NOT_SLIPS else None

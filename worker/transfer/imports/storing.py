@@ -1,13 +1,15 @@
 """Store rows in batches."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from recallq import limits
+from recallq import Fact, limits
 from recallq.client import Importer
 from recallq.errors import Conflict, InvalidInput
 from worker.transfer.imports.rows import BadRow, Row
@@ -25,45 +27,84 @@ class Stored(NamedTuple):
     expired: int = 0
 
 
-def store_rows(importer: Importer, rows: Iterable[Row | BadRow]) -> Iterator[Stored | BadRow]:
-    """Store the good rows, in their order within each scope, and yield what became of every row."""
+class Erased(NamedTuple):
+    """A scope that was erased during the import, and how many of its rows came too late."""
+
+    scope: str
+    rows: int
+
+
+def store_rows(importer: Importer, rows: Iterable[Row | BadRow]) -> Iterator[Stored | BadRow | Erased]:
+    """Store the good rows, and yield what became of every row. Of two rows with one id, the later wins."""
+    writer = _Writer(importer)
     window: list[Row] = []
     size = 0
-    for row in rows:
+    for row in _replacements_last(rows):
         if isinstance(row, BadRow):
             yield row
             continue
         window.append(row)
         size += len(to_json(row.memory))
         if len(window) >= _WINDOW_ROWS or size >= _WINDOW_BYTES:
-            yield from _store_window(importer, window)
+            yield from writer.store(window)
             window, size = [], 0
-    yield from _store_window(importer, window)
+    yield from writer.store(window)
+    yield from (Erased(scope, count) for scope, count in writer.too_late.items())
 
 
-def _store_window(importer: Importer, window: list[Row]) -> Iterator[Stored | BadRow]:
-    by_scope = defaultdict(list)
-    for row in window:
-        by_scope[row.scope].append(row)
-    for scope, rows in by_scope.items():
-        for start in range(0, len(rows), _BATCH_ROWS):
-            yield from _store_batch(importer, scope, rows[start : start + _BATCH_ROWS])
+def _replacements_last(rows: Iterable[Row | BadRow]) -> Iterator[Row | BadRow]:
+    """Hold back each fact that replaces others until those have come, wherever they stand in the files."""
+    held: dict[tuple[str, str], list[Row]] = {}
+    order = TopologicalSorter[tuple[str, str]]()
+    for row in rows:
+        if isinstance(row, Row):
+            key = row.scope, row.memory.id
+            replaces = row.memory.replaces if isinstance(row.memory, Fact) else ()
+            if replaces or key in held:
+                held.setdefault(key, []).append(row)
+                order.add(key, *((row.scope, old) for old in replaces))
+                continue
+        yield row
+    with suppress(CycleError):  # The sorter still gives all that does not depend on a circle.
+        order.prepare()
+    while ready := order.get_ready():
+        for key in ready:
+            yield from held.pop(key, [])
+        order.done(*ready)
+    for stuck in held.values():
+        yield from (BadRow(row.place, "replaces: leads to facts that replace each other") for row in stuck)
 
 
-def _store_batch(importer: Importer, scope: str, rows: list[Row]) -> Iterator[Stored | BadRow]:
-    try:
-        importer.remember(scope, [row.memory for row in rows])
-    except Conflict as error:
-        yield BadRow(rows[0].place, f"{error} ({len(rows):,} rows from here)", len(rows))
-    except InvalidInput as error:
-        if len(rows) == 1:
-            yield BadRow(rows[0].place, str(error))
+class _Writer:
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        self.too_late = Counter[str]()  # rows, by erased scope
+
+    def store(self, window: list[Row]) -> Iterator[Stored | BadRow]:
+        by_scope = defaultdict(list)
+        for row in window:
+            by_scope[row.scope].append(row)
+        for scope, rows in by_scope.items():
+            for start in range(0, len(rows), _BATCH_ROWS):
+                yield from self._store_batch(scope, rows[start : start + _BATCH_ROWS])
+
+    def _store_batch(self, scope: str, rows: list[Row]) -> Iterator[Stored | BadRow]:
+        if scope in self.too_late:
+            self.too_late[scope] += len(rows)
+            return
+        try:
+            self._importer.remember(scope, [row.memory for row in rows])
+        except Conflict:
+            self.too_late[scope] = len(rows)
+        except InvalidInput as error:
+            if len(rows) == 1:
+                yield BadRow.refused(rows[0].place, error)
+            else:
+                # A refused batch writes nothing, so halving it finds the rows to blame.
+                half = len(rows) // 2
+                yield from self._store_batch(scope, rows[:half])
+                yield from self._store_batch(scope, rows[half:])
         else:
-            # A refused batch writes nothing, so halving it finds the rows to blame.
-            half = len(rows) // 2
-            yield from _store_batch(importer, scope, rows[:half])
-            yield from _store_batch(importer, scope, rows[half:])
-    else:
-        now = datetime.now(UTC)
-        expiries = (row.memory.expires_at for row in rows)
-        yield Stored(scope, len(rows), sum(expiry <= now for expiry in expiries if expiry))
+            now = datetime.now(UTC)
+            expiries = (row.memory.expires_at for row in rows)
+            yield Stored(scope, len(rows), sum(expiry <= now for expiry in expiries if expiry))

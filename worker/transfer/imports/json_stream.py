@@ -1,4 +1,4 @@
-"""Stream the rows of a JSON file: a list, or an object with a `results` list.
+"""Stream the rows of a JSON value: a list, or an object that holds lists of rows.
 
 The standard decoder reads each row. Unlike a streaming parser's events, that gives line numbers, keeps any
 number exact, and refuses deep nesting quickly.
@@ -7,58 +7,78 @@ number exact, and refuses deep nesting quickly.
 import json
 import re
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
 from recallq import limits
 from recallq.errors import InvalidInput
 from worker.transfer.imports.lines import ROW_SIZE, TOO_LONG
 
 TOO_DEEP = "nests too deeply, or holds a number that is too long"
+DECODER = json.JSONDecoder(strict=False)
+LISTS = ("results", "memories", "facts", "items", "data", "entities", "relations")
+ENVELOPES = ("result", "results", "structuredContent", "graph", "data")
 
-_LISTS = ("results", "memories")
+_DEEPEST_ENVELOPE = 3
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder(strict=False)
 _LONGEST_WORD = 16  # A value or an error this near the end of the buffer may be a word that was cut.
 
 
-class JsonList:
-    """Iterates over (line, row, the row's text). A syntax error ends it with `InvalidInput`."""
+class Item(NamedTuple):
+    line: int
+    value: object
+    source: str
 
-    def __init__(self, file: TextIO) -> None:
+
+class JsonStream:
+    """Iterates over the items of the next value's lists. A syntax error ends it with `InvalidInput`.
+
+    `start` is text that was already read from the file.
+    """
+
+    def __init__(self, file: TextIO, start: str = "", line: int = 1) -> None:
         self._file = file
-        self._buffer = ""
+        self._buffer = start
         self._at = 0
-        self.line = 1
-        self.found = False
+        self.line = line
+        self.has_list = False
+        self.others: dict[str, Any] = {}  # the object's members that are not lists of rows
 
-    def __iter__(self) -> Iterator[tuple[int, object, str]]:
-        yield from self._list() if self._peek() == "[" else self._object()
-        if self.found and self._peek():
-            raise InvalidInput("follows the end of the JSON value; put it in a file of its own")
+    def __iter__(self) -> Iterator[Item]:
+        self.has_list, self.others = False, {}
+        return self._list() if self._peek() == "[" else self._object(self.others, 0)
 
-    def _object(self) -> Iterator[tuple[int, object, str]]:
+    def at_end(self) -> bool:
+        return not self._peek()
+
+    def _object(self, others: dict[str, Any], depth: int) -> Iterator[Item]:
         self._expect("{")
         while not self._take("}"):
-            key, _ = self._value()
+            key = str(self._value()[0])
             self._expect(":")
-            if key in _LISTS and self._peek() == "[":
+            is_row = not others.keys().isdisjoint(("text", "memory", "observations"))
+            opener = "" if is_row else self._peek()
+            if key in LISTS and opener == "[":
                 yield from self._list()
+            elif key in ENVELOPES and opener == "{" and depth < _DEEPEST_ENVELOPE:
+                inner: dict[str, Any] = {}
+                yield from self._object(inner, depth + 1)
+                others |= inner if self.has_list else {key: inner}
             else:
-                self._value()
+                others[key], _ = self._value()
             self._take(",")
 
-    def _list(self) -> Iterator[tuple[int, object, str]]:
-        self.found = True
+    def _list(self) -> Iterator[Item]:
+        self.has_list = True
         self._expect("[")
         while not self._take("]"):
-            yield self.line, *self._value()
+            yield Item(self.line, *self._value())
             self._take(",")
 
     def _value(self) -> tuple[object, str]:
         self._peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                value, end = DECODER.raw_decode(self._buffer, self._at)
                 length = end - self._at
                 if not (self._is_near_end(end) and self._read_more()):
                     return value, self._advance(self._at + length)
