@@ -18,19 +18,15 @@ def render(facts: Sequence[Fact], skills: Sequence[Skill]) -> str:
     """The block, or an empty string if there is nothing to put in it."""
     lines = []
     if facts:
-        lines += [_FACTS, *map(_fact, sorted(facts, key=lambda fact: _created(fact) or _UNDATED))]
+        lines += [_FACTS, *map(_fact, sorted(facts, key=lambda fact: fact.created_at or _UNDATED))]
     if skills:
         lines += [_SKILLS, *map(_skill, skills)]
     return "\n".join(["<memories>", *lines, "</memories>"]) if lines else ""
 
 
-def _created(fact: Fact) -> datetime | None:
-    return getattr(fact, "created_at", None)
-
-
 def _fact(fact: Fact) -> str:
-    created = _created(fact)
-    return f"- [{created.date() if created else 'undated'}] {_escaped(_one_line(fact.text))}"
+    date = fact.created_at.date() if fact.created_at else "undated"
+    return f"- [{date}] {_escaped(_one_line(fact.text))}"
 
 
 def _skill(skill: Skill) -> str:

@@ -8,10 +8,6 @@ from recallq import limits
 from recallq.fields import Input, Message, Name, Tags
 from recallq.history import History
 
-ALSO = 15
-EXCLUDED = 1_000
-FACTS = 100
-
 _Excluded = Annotated[
     Annotated[Name, Tag("id")] | Annotated[tuple[Name, Name], Tag("pair")],
     Discriminator(lambda entry: "pair" if isinstance(entry, list | tuple) else "id"),
@@ -25,7 +21,7 @@ class Request(Input):
 
 
 class _Query(Request):
-    also: Annotated[tuple[Name, ...], Field(max_length=ALSO, fail_fast=True)] = ()
+    also: Annotated[tuple[Name, ...], Field(max_length=limits.ALSO, fail_fast=True)] = ()
     tags: Tags = ()
     explain: StrictBool = False
     exhaustive: StrictBool = False
@@ -46,10 +42,10 @@ class Turn(_Query):
 
     message: Message
     history: History = ()
-    limit: Annotated[int, Field(ge=0, le=FACTS)] | None = None
+    limit: Annotated[int, Field(ge=0, le=limits.FACTS)] | None = None
     max_tokens: Annotated[int, Field(ge=0)] | None = None
     fill: StrictBool = False
-    exclude: Annotated[tuple[_Excluded, ...], Field(max_length=EXCLUDED, fail_fast=True)] = ()
+    exclude: Annotated[tuple[_Excluded, ...], Field(max_length=limits.EXCLUDED, fail_fast=True)] = ()
 
     def excluded(self, scope: str) -> frozenset[tuple[str, str]]:
         """`exclude` as pairs of a scope and an id, given the turn's own scope."""

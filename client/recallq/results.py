@@ -68,10 +68,10 @@ class Candidate(CandidateScores):
     `text` is a fact's text, a skill's description or a passage. `start` and `end` locate a passage.
     """
 
-    scope: str = ""
+    scope: str
     id: str
     kind: Literal["fact", "skill", "document"]
-    text: str = ""
+    text: str
     start: int | None = None
     end: int | None = None
 
@@ -79,7 +79,7 @@ class Candidate(CandidateScores):
 class SelectedFact(Fact):
     """A fact as it is stored, with the scope that holds it and how well it fits."""
 
-    scope: str = ""
+    scope: str
     score: float | None = Field(description=_SCORE)
     relevance: float | None = Field(default=None, description=_RELEVANCE)
 
@@ -87,7 +87,7 @@ class SelectedFact(Fact):
 class SelectedSkill(Skill):
     """A skill as it is stored, with the scope that holds it and how well it fits."""
 
-    scope: str = ""
+    scope: str
     score: float | None = Field(description=_SCORE)
     relevance: float | None = Field(default=None, description=_RELEVANCE)
 
@@ -95,7 +95,7 @@ class SelectedSkill(Skill):
 class Passage(Record):
     """A span of a document: `text == document.text[start:end]`."""
 
-    scope: str = ""
+    scope: str
     document_id: str
     title: str
     headings: tuple[str, ...]

@@ -1,55 +1,167 @@
-"""Waits, written once for both clients.
+"""Waits, written once for both clients. Scopes and turn ids have been checked before they come here."""
 
-A wait is a generator that makes one short call to Redis at each step. It yields how long to pause before
-the next, and returns its result. `Client` pauses a thread; `AsyncClient` pauses a task.
-"""
-
+import asyncio
 import math
+import threading
 import time
-from collections.abc import Generator
-from typing import TypeVar
+import uuid
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
-from recallq.arguments import Arguments
-from recallq.errors import NotEmbedded
+from recallq import arguments
+from recallq.errors import NotEmbedded, Unavailable
+from recallq.memories import Fact
+from recallq.requests import Duplicates, Search, Turn
+from recallq.results import SearchResult, Selection
 from recallq.store import Store
+from recallq.store.jobs import Request, job_id
+from recallq.store.listener import Notify
 from recallq.store.reading import Reading
+from recallq.store.records import fields_of
 
 T = TypeVar("T")
-Wait = Generator[float, None, T]
+Steps = Generator[float, None, T]
+Watching = Callable[[Notify], AbstractContextManager[object]]
 
-_POLL_SECONDS = 1.0  # only matters when a notification is lost
+_WORK_SECONDS = 0.05  # how often a worker that waits looks for work
+
+
+class _Done(NamedTuple, Generic[T]):
+    result: T
+
+
+class Wait(Generic[T]):
+    """Something to wait for, once.
+
+    Each of the `steps` makes short calls to Redis and yields how long to pause; the last returns the result.
+    `watching` ends a pause early.
+    """
+
+    def __init__(self, steps: Steps[T], watching: Watching = nullcontext) -> None:
+        self._steps, self._watching = steps, watching
+
+    def result(self, meanwhile: Callable[[], bool] | None = None) -> T:
+        """Wait in this thread. A worker passes `meanwhile`, which works its queue and says if it did."""
+        notified = threading.Event()
+        with self._watching(notified.set):
+            while not isinstance(step := self._next(), _Done):
+                if meanwhile is None:
+                    notified.wait(step)
+                elif not meanwhile():
+                    notified.wait(min(step, _WORK_SECONDS))
+                notified.clear()
+        return step.result
+
+    async def result_async(self) -> T:
+        """Wait in this task. A step borrows a thread, and a pause holds none."""
+        notified, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def notify() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(notified.set)
+
+        with self._watching(notify):
+            while not isinstance(step := await asyncio.to_thread(self._next), _Done):
+                timer = loop.call_later(step, notified.set)
+                try:
+                    await notified.wait()
+                finally:
+                    timer.cancel()
+                notified.clear()
+        return step.result
+
+    def _next(self) -> float | _Done[T]:
+        """The next pause, or the result. StopIteration could not cross from a thread to a task."""
+        try:
+            return next(self._steps)
+        except StopIteration as stop:
+            return _Done(stop.value)
+
+
+def for_selection(store: Store, scope: str, turn_id: str, timeout: float | None) -> Wait[Selection]:
+    """The selection of a turn that was submitted, which is `pending` if `timeout` passes first."""
+    return _for_job(store, scope, turn_id, lambda reading: reading.selection(turn_id), end=_end_of(timeout))
+
+
+def for_turn(store: Store, scope: str, turn_id: str, turn: Turn) -> Wait[Selection]:
+    """Submits the turn, and waits for its selection."""
+    return _for_job(store, scope, turn_id, lambda reading: reading.selection(turn_id), turn)
+
+
+def for_search(store: Store, scope: str, search: Search) -> Wait[SearchResult]:
+    """Submits the search, and waits for its result."""
+    return _for_job(store, scope, uuid.uuid4().hex, Reading.search_result, search)
+
+
+def for_duplicates(store: Store, scope: str, request: Duplicates) -> Wait[list[list[Fact]]]:
+    """Submits the request, and waits for its groups. Raises `Unavailable` if it does not finish in time."""
+
+    def groups_in(reading: Reading) -> list[list[Fact]]:
+        if reading.status != "complete":
+            causes = " ".join(warning.message for warning in reading.outcome.warnings)
+            raise Unavailable(f"the search for duplicates did not finish: {causes}")
+        records = store.jobs.records(
+            scope, [version for group in reading.outcome.groups for version in group]
+        )
+        groups = (
+            [Fact(**fields_of(records[version])) for version in group if version in records]
+            for group in reading.outcome.groups
+        )
+        return [group for group in groups if len(group) > 1]
+
+    return _for_job(store, scope, uuid.uuid4().hex, groups_in, request)
+
+
+def for_vectors(store: Store, scope: str, timeout: float | None) -> Wait[None]:
+    """Ends once every memory of the scope is embedded. Raises `NotEmbedded` if that cannot be in time."""
+    end = _end_of(timeout)
+
+    def steps() -> Steps[None]:
+        pause = 0.004
+        while True:
+            unembedded, parked = store.memories.unembedded(scope)
+            if not unembedded:
+                return
+            if unembedded == parked:
+                raise NotEmbedded(
+                    f"{parked:,} memories are parked; see `recallq status`, then `recallq retry`"
+                )
+            if (left := end - time.monotonic()) <= 0:
+                raise NotEmbedded(f"{unembedded:,} memories are not embedded yet; see `recallq status`")
+            pause = min(pause * 1.2, 0.1)
+            yield min(left, pause)
+
+    return Wait(steps())
+
+
+def _for_job(
+    store: Store,
+    scope: str,
+    turn_id: str,
+    result_of: Callable[[Reading], T],
+    request: Request | None = None,
+    end: float = math.inf,
+) -> Wait[T]:
+    def steps() -> Steps[T]:
+        if request and (seconds_left := store.jobs.submit(scope, turn_id, request)):
+            yield seconds_left
+        while (reading := store.jobs.read(scope, turn_id)).pending and (left := end - time.monotonic()) > 0:
+            yield min(left, reading.seconds_left)
+        return result_of(reading)
+
+    return Wait(steps(), partial(store.listener.watching, job_id(scope, turn_id)))
 
 
 def _end_of(timeout: float | None) -> float:
-    timeout = None if timeout == math.inf else Arguments(timeout=timeout).timeout
+    timeout = arguments.timeout(timeout)
     return math.inf if timeout is None else time.monotonic() + timeout
 
 
 def for_job(store: Store, scope: str, turn_id: str, timeout: float | None) -> Wait[Reading]:
-    end = _end_of(timeout)
-    while (reading := store.jobs.read(scope, turn_id)).pending and (left := end - time.monotonic()) > 0:
-        yield min(left, reading.seconds_left, _POLL_SECONDS)
-    return reading
-
-
-def for_vectors(store: Store, scope: str, timeout: float | None) -> Wait[None]:
-    Arguments(scope=scope)
-    end, pause = _end_of(timeout), 0.004
-    while True:
-        unembedded, parked = store.memories.unembedded(scope)
-        if not unembedded:
-            return
-        if unembedded == parked:
-            raise NotEmbedded(f"{parked:,} memories are parked; see `recallq status`, then `recallq retry`")
-        if (left := end - time.monotonic()) <= 0:
-            raise NotEmbedded(f"{unembedded:,} memories are not embedded yet; see `recallq status`")
-        pause = min(pause * 1.2, 0.1)
-        yield min(left, pause)
+    return _for_job(store, scope, turn_id, lambda reading: reading, end=_end_of(timeout))
 
 
 def step(wait: Wait[T]) -> float | tuple[T]:
-    """The next pause, or the result in a tuple. StopIteration could not cross from a thread to a task."""
-    try:
-        return next(wait)
-    except StopIteration as done:
-        return (done.value,)
+    return wait._next()

@@ -23,7 +23,11 @@ def deadline_of(job: Job) -> float:
 
 
 def gaps_of(job: Job, scope: ScopeIndex) -> Gaps:
-    return scope.changes.gaps(job.source, scope.log, MOST_EMBEDDED) if job.unembedded else _NO_GAPS
+    return (
+        scope.changes.gaps(job.source, scope.log, MOST_EMBEDDED)
+        if any(one.logs[scope.log].unembedded for one in job.scopes)
+        else _NO_GAPS
+    )
 
 
 def completed(

@@ -28,12 +28,12 @@ class Store:
         self._broker = Address.parse(settings.celery_url).connect() if settings.broker_url else self._redis
         self._script = script = Script(self._redis, settings.prefix)
         self.wakeups = Wakeups(self._broker, settings.prefix)
-        self.listener = Listener(self._redis, f"{settings.prefix}:finished")
         self.memories = Memories(script)
         self.leases = Leases(script)
         self.vectors = EmbeddingWork(script)
         self.changes = Changes(script)
         self.jobs = Jobs(script, self.wakeups, settings)
+        self.listener = Listener(self._redis, f"{settings.prefix}:finished", self.jobs.finished_among)
         self.celery_results = CeleryResults(script)
         self.revisions = Revisions(script)
         self.workers = WorkerReports(script, settings.max_waiting)

@@ -1,6 +1,6 @@
 """Results for backends that call through Celery alone, in the format of Celery's Redis backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pydantic_core import to_json
 
@@ -8,7 +8,7 @@ from recallq.errors import Conflict, RecallqError
 from recallq.results import Selection
 from recallq.store.script import Script
 
-_WITHDRAWN = Conflict("a memory of this scope was forgotten after the turn; send the turn again")
+_WITHDRAWN = Conflict("a memory of one of its scopes was forgotten after the call; send the call again")
 
 
 def _encode(task_id: str, result: object) -> bytes:
@@ -28,12 +28,18 @@ class CeleryResults:
         self._script = script
 
     def send(self, task_id: str, result: int | RecallqError) -> None:
-        self._script("celery_results.reply", [_encode(task_id, result)], task_id=task_id)
+        self._script("celery_results.reply", [_encode(task_id, result)], task_id=task_id, scopes=[], stamp="")
+
+    def send_text(self, task_id: str, scopes: Sequence[str], read: Callable[[], object]) -> None:
+        """Send a result that quotes memories of these scopes. A forget in any of them withdraws it.
+
+        It is read again until no forget has come between the read and the reply.
+        """
+        while True:
+            stamp = self._script("celery_results.stamp", scopes=scopes).decode()
+            replies = [_encode(task_id, read()), _encode(task_id, _WITHDRAWN)]
+            if self._script("celery_results.reply", replies, task_id=task_id, scopes=scopes, stamp=stamp):
+                return
 
     def send_selection(self, task_id: str, scope: str, read: Callable[[], Selection]) -> None:
-        """Read again until no forget has come between the read and the reply."""
-        while True:
-            stamp = self._script("celery_results.stamp", scope=scope).decode()
-            replies = [_encode(task_id, read()), _encode(task_id, _WITHDRAWN)]
-            if self._script("celery_results.reply", replies, task_id=task_id, scope=scope, stamp=stamp):
-                return
+        self.send_text(task_id, [scope], read)

@@ -58,6 +58,8 @@ local TEMPLATES = {
   job = 'job:%s', -- (id) hash: status, queue, epoch, times, and later the outcome
   request = 'job:%s:request', -- (id) the user's text, which expires at the deadline
   jobs = 'jobs:%s', -- (scope's SHA-1) sorted set: a scope's jobs, by when they go
+  served = '%s:served:%s', -- (queue, epoch) for a while, when a job of that scope was last claimed
+  waiting_bytes = '%s:bytes', -- (queue) hash: epoch -> the size of its long requests
   deadlines = 'deadlines', -- sorted set: pending jobs, by deadline
   finished = 'finished', -- channel: the ids of finished jobs
 

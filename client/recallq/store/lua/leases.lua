@@ -1,6 +1,5 @@
 -- Renewing and ending leases, and what becomes of work that keeps failing.
 
-local base = require 'base'
 local clock = require 'clock'
 local jobs = require 'jobs'
 local keys = require 'keys'
@@ -22,17 +21,12 @@ end
 
 -- Ends a lease. With a `failure`, what it still holds has a try counted and keeps its place.
 local function end_lease(queue, token, failure)
-  for field, holder in pairs(base.hash_of(keys.held(queue))) do
-    local held_by, since = holder:match('(%S+) (%S+)')
-    if held_by == token then
-      local epoch, item = field:match('([^:]+):(.+)')
-      call('HDEL', keys.held(queue), field)
-      call('ZADD', keys.waiting(queue, epoch), failure and since or clock.tick(), item)
-      queues.refresh(queue, epoch)
-      call('DEL', keys.caught_up()) -- A switch must not take the item for a new write.
-      if failure and call('HINCRBY', keys.notes(queue, epoch), item, 1) >= TRIES then
-        give_up(queue, epoch, item, failure .. ', ' .. TRIES .. ' times')
-      end
+  local embedding = queues.generation_of(queue)
+  for _, held in ipairs(queues.held_under(queue, token)) do
+    queues.put_back(queue, held, embedding and not failure and 'last' or 'in_place')
+    if embedding then call('DEL', keys.caught_up()) end -- A switch must not take the item for a new write.
+    if failure and call('HINCRBY', keys.notes(queue, held.epoch), held.item, 1) >= TRIES then
+      give_up(queue, held.epoch, held.item, failure .. ', ' .. TRIES .. ' times')
     end
   end
   return call('ZREM', keys.leases(queue), token) == 1

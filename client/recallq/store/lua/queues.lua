@@ -106,6 +106,26 @@ function queues.hold(queue, token, epoch, item)
   queues.refresh(queue, epoch)
 end
 
+function queues.held_under(queue, token)
+  local held = {}
+  for field, holder in pairs(base.hash_of(keys.held(queue))) do
+    local held_by, since = holder:match('(%S+) (%S+)')
+    if held_by == token then
+      local epoch, item = field:match('([^:]+):(.+)')
+      table.insert(held, { epoch = epoch, item = item, since = since })
+    end
+  end
+  return held
+end
+
+-- Undoes `hold`. The item goes `last` among its scope's, `in_place` there, or `first` of the whole queue.
+function queues.put_back(queue, held, place)
+  call('HDEL', keys.held(queue), held.epoch .. ':' .. held.item)
+  call('ZADD', keys.waiting(queue, held.epoch), place == 'last' and clock.tick() or held.since, held.item)
+  if place == 'first' then call('ZADD', keys.ready(queue), 0, held.epoch) end
+  queues.refresh(queue, held.epoch)
+end
+
 -- The fence on every commit. A forget, an erase or a lapse makes it false.
 function queues.holds(queue, token, epoch, item)
   local holder = call('HGET', keys.held(queue), epoch .. ':' .. item)
