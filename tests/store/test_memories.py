@@ -123,7 +123,7 @@ def test_pinned_facts_are_limited_for_each_scope(client):
     with pytest.raises(InvalidInput, match=r"pinned: 257 .* 256$"):
         client.remember("alice", [Fact(id="fine", text="x"), Fact(id="more", text="x", pinned=True)])
     assert client.get("alice", "fine") is None
-    client.remember("alice", [Fact(id="more", text="x", pinned=True), Fact(id="0", text="x")])
+    client.remember("alice", [Fact(id="more", text="x", pinned=True), Fact(id="0", text="x", pinned=False)])
 
 
 def test_paging_misses_nothing_while_memories_change(client):
@@ -132,7 +132,7 @@ def test_paging_misses_nothing_while_memories_change(client):
     client.forget("alice", ["3", "4"])
     client.remember("alice", [Fact(id="5", text="edited")])
     rest, cursor = client.memory_page("alice", cursor, limit=5)
-    assert [memory.id for memory in page + rest] == list("012367895")
+    assert [memory.id for memory in page + rest] == list("012356789")
     assert cursor is None
 
 
@@ -177,7 +177,7 @@ def test_a_full_redis_refuses_writes_whole_but_still_deletes(client, server):
     with pytest.raises(Unavailable, match="Redis is full"):
         client.remember("alice", [Fact(id="z", text="z")])
     assert client.get("alice", "z") is None
-    assert embed_all(client.store) == ["x", "y"]
+    assert embed_all(client.store) == []
     assert client.forget("alice", ["x"]) == 1
     assert client.erase("alice") == 1
 
@@ -189,8 +189,8 @@ def test_a_failed_wake_up_does_not_fail_the_write(server):
 
 
 def test_a_newer_store_format_is_refused(server):
-    server.redis.set("recallq:format", "2")
-    with pytest.raises(Unavailable, match="format 2; upgrade recallq"):
+    server.redis.set("recallq:format", "3")
+    with pytest.raises(Unavailable, match="format 3; upgrade recallq"):
         Client(server.url).get("alice", "x")
 
 

@@ -12,6 +12,7 @@ from recallq.store.leases import Leases
 from recallq.store.listener import Listener
 from recallq.store.memories import Memories
 from recallq.store.revisions import Revisions
+from recallq.store.room import Room
 from recallq.store.script import Script
 from recallq.store.status import DeploymentStatus, read_status
 from recallq.store.sweep import sweep
@@ -28,7 +29,8 @@ class Store:
         self._broker = Address.parse(settings.celery_url).connect() if settings.broker_url else self._redis
         self._script = script = Script(self._redis, settings.prefix)
         self.wakeups = Wakeups(self._broker, settings.prefix)
-        self.memories = Memories(script)
+        self.memories = Memories(script, self.wakeups)
+        self.room = Room(script)
         self.leases = Leases(script)
         self.vectors = EmbeddingWork(script)
         self.changes = Changes(script)

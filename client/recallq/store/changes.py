@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from recallq import limits
 from recallq.memories import Fact, Skill
 from recallq.store import records
 from recallq.store.script import Script
@@ -45,33 +46,46 @@ class Changes:
         changed = None if entries is None else {int(entry) for entry in entries if entry.isdigit()}
         return newest and newest.decode(), changed
 
+    def version_page(self, source: Source, log: Log, after: int) -> list[int]:
+        """The next few of the versions that an index should hold once they are embedded, in order."""
+        return list(map(int, self._script("changes.versions", **source._asdict(), log=log, after=str(after))))
+
     def versions(self, source: Source, log: Log) -> Iterator[int]:
         after = 0
-        while page := self._script("changes.versions", epoch=source.epoch, log=log, after=str(after)):
-            yield from map(int, page)
-            after = int(page[-1])
+        while page := self.version_page(source, log, after):
+            yield from page
+            after = page[-1]
 
     def gaps(self, source: Source, log: Log, most_from_bulk: int) -> Gaps:
         """Bulk work counts as `waiting` only while the total is at most `most_from_bulk`."""
         total, embed, bulk, parked = self._script(
-            "vectors.gaps", **source._asdict(), log=log, most_from_bulk=most_from_bulk
+            "loading.gaps", **source._asdict(), log=log, most_from_bulk=most_from_bulk
         )
         return Gaps(total, list(map(int, embed + bulk)), list(map(int, parked)))
+
+    def memory_page(
+        self, source: Source, versions: Sequence[int], *, unembedded: bool = False
+    ) -> tuple[list[StoredMemory], int]:
+        """The live, embedded facts and skills among the first of the versions, and how many were looked at.
+
+        Skills come without their bodies. With `unembedded`, those without vectors come too.
+        """
+        first = list(map(str, versions[: limits.PAGE]))
+        page, count = self._script(
+            "loading.memories", **source._asdict(), versions=first, unembedded=unembedded
+        )
+        return [
+            StoredMemory(int(version), records.decode(record), rows or b"") for version, record, rows in page
+        ], count
 
     def memories(
         self, source: Source, versions: Sequence[int], *, unembedded: bool = False
     ) -> list[StoredMemory]:
-        """The embedded facts and skills among the versions, without bodies; with `unembedded`, all."""
-        stored, left = [], list(map(str, versions))
-        while left:
-            page, count = self._script(
-                "vectors.load_memories", **source._asdict(), versions=left, unembedded=unembedded
-            )
-            stored += [
-                StoredMemory(int(version), records.decode_short(record, body=False), vectors or b"")
-                for version, record, vectors in page
-            ]
-            del left[:count]
+        stored: list[StoredMemory] = []
+        while versions:
+            page, count = self.memory_page(source, versions, unembedded=unembedded)
+            stored += page
+            versions = versions[count:]
         return stored
 
     def documents(self, source: Source, versions: Sequence[int]) -> dict[int, StoredDocument | None]:
@@ -84,7 +98,7 @@ class Changes:
 
     def _passages(self, source: Source, versions: Sequence[int], first: int) -> Any:
         return self._script(
-            "vectors.load_passages", **source._asdict(), versions=list(map(str, versions)), first=first
+            "loading.passages", **source._asdict(), versions=list(map(str, versions)), first=first
         )
 
     def _whole(

@@ -1,81 +1,101 @@
 """Writing, reading and deleting memories."""
 
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from recallq import limits
 from recallq.errors import InvalidInput
-from recallq.memories import Fact, Memory, id_from_text
-from recallq.store import records
+from recallq.fields import distinct_tags
+from recallq.memories import Kind, Memory
+from recallq.store import merging, records
+from recallq.store.draft import read_whole
 from recallq.store.script import Script
-from recallq.store.wakeups import Queue
+from recallq.store.wakeups import Queue, Wakeups
+from recallq.store.writing import write
+
+_CURSOR = re.compile("[0-9]{50}")
+_FORGOTTEN_A_CALL = 250
+_PAGE_BYTES = 8 * limits.MIB
 
 
 class Written(NamedTuple):
     epoch: str
     replaced: int  # memories that had other text under the same id
+    ids: list[str]
 
 
-def _index_entry(memory: Memory) -> dict[str, Any]:
-    entry: dict[str, Any] = {"id": memory.id}
-    if memory.expires_at:
-        entry["expires"] = int(memory.expires_at.timestamp() * 1000)
-    if isinstance(memory, Fact):
-        # Only naming the id and saying `sensitive=False` clears the flag. A mere repeat does not.
-        deliberate = "sensitive" in memory.model_fields_set and memory.id != id_from_text(memory.text)
-        entry |= {
-            "pinned": memory.pinned,
-            "sensitive": memory.sensitive,
-            "keep_sensitive": not (memory.sensitive or deliberate),
-        }
-    return entry
+def _filters(kind: Kind | None, tags: Sequence[str]) -> dict[str, Any]:
+    return {"kind": kind and kind[0], "tags": dict.fromkeys(distinct_tags(tags), True) or None}
 
 
 class Memories:
-    def __init__(self, script: Script) -> None:
-        self._script = script
+    def __init__(self, script: Script, wakeups: Wakeups) -> None:
+        self._script, self._wakeups = script, wakeups
 
     def remember(
         self, scope: str, memories: Sequence[Memory], queue: Queue, epoch: str | None = None
     ) -> Written:
-        """Store all or nothing. A given `epoch` must still be the scope's."""
-        raw, size = [], 0
-        for memory in memories:
-            parts = records.encode(memory)
-            raw += parts
-            size += sum(map(len, parts))
-            if size > limits.BATCH_BYTES:
-                raise InvalidInput(f"memories: one call is over the limit of {limits.BATCH_BYTES:,} bytes")
-        stored_in, replaced = self._script(
-            "writing.remember",
-            raw,
-            needs_room=True,
-            scope=scope,
-            memories=[_index_entry(memory) for memory in memories],
-            queue=queue,
-            expected_epoch=epoch,
-            fresh_epoch=secrets.token_hex(8),
-            max_pinned=limits.PINNED,
-        )
-        return Written(stored_in.decode(), replaced)
+        """Store one or more memories, all or nothing. A given `epoch` must still be the scope's."""
+        plan = partial(merging.remember, given=merging.check(memories))
+        commit = write(self._script, scope, plan, queue, epoch)
+        if commit.changed:
+            self._wakeups.send(queue)
+        return Written(commit.epoch, commit.replaced, commit.planned)
+
+    def update(self, scope: str, memory_id: str, changes: Mapping[str, Any]) -> Memory:
+        """Change only these fields, of which None restores the default. Raises UnknownMemory."""
+        plan = partial(merging.update, memory_id=memory_id, changes=changes)
+        commit = write(self._script, scope, plan, "embed")
+        if commit.changed:
+            self._wakeups.send("embed")
+        return commit.draft.written[memory_id]
 
     def get(self, scope: str, memory_id: str) -> Memory | None:
-        found = self._script("listing.get", scope=scope, id=memory_id)
-        return records.decode(*found) if found else None
+        return read_whole(self._script, scope, memory_id)
 
-    def page(self, scope: str, cursor: str | None, limit: int) -> tuple[list[Memory], str | None]:
-        page, after = self._script("listing.page", scope=scope, after=cursor or "0", limit=limit)
-        return [records.decode(*found) for found in page], after and after.decode()
+    def page(
+        self,
+        scope: str,
+        cursor: str | None,
+        limit: int,
+        kind: Kind | None = None,
+        tags: Sequence[str] = (),
+        newest_first: bool = False,
+    ) -> tuple[list[Memory], str | None]:
+        """Memories by `created_at` that have any of the tags, and a cursor if there may be more."""
+        if cursor and not _CURSOR.fullmatch(cursor):
+            raise InvalidInput("cursor: must come from the previous page")
+        read = partial(
+            self._script, "listing.page", scope=scope, newest_first=newest_first, **_filters(kind, tags)
+        )
+        memories: list[Memory] = []
+        size = 0
+        while True:
+            page, after = read(cursor=cursor or None, limit=limit - len(memories))
+            memories += [records.decode(*found) for found in page]
+            size += sum(len(record) + len(text or b"") for record, text in page)
+            cursor = after and after.decode()
+            if not cursor or len(memories) == limit or size > _PAGE_BYTES:
+                return memories, cursor
+
+    def count(self, scope: str, kind: Kind | None = None, tags: Sequence[str] = ()) -> int:
+        read = partial(self._script, "listing.count", scope=scope, **_filters(kind, tags))
+        total, cursor = read()
+        while cursor:
+            more, cursor = read(cursor=cursor.decode())
+            total += more
+        return int(total)
 
     def scope_page(self, cursor: str | None, limit: int) -> tuple[list[str], str | None]:
-        scopes = [
-            scope.decode() for scope in self._script("scopes.page", after=cursor or "", limit=limit + 1)
-        ]
+        page = self._script("scopes.page", after=cursor or "", limit=limit + 1)
+        scopes = [scope.decode() for scope in page]
         return scopes[:limit], scopes[limit - 1] if len(scopes) > limit else None
 
     def forget(self, scope: str, ids: Sequence[str]) -> int:
-        pages = (ids[first : first + limits.PAGE] for first in range(0, len(ids), limits.PAGE))
+        pages = (ids[first : first + _FORGOTTEN_A_CALL] for first in range(0, len(ids), _FORGOTTEN_A_CALL))
         return sum(self._script("removal.forget", once=True, scope=scope, ids=page) for page in pages)
 
     def erase(self, scope: str) -> int:
@@ -86,5 +106,5 @@ class Memories:
 
     def unembedded(self, scope: str) -> tuple[int, int]:
         """How many memories lack a vector in the active revision, and how many of those are parked."""
-        unembedded, parked = self._script("vectors.unembedded", scope=scope)
+        unembedded, parked = self._script("loading.unembedded", scope=scope)
         return unembedded, parked

@@ -13,10 +13,12 @@ from pydantic_core import to_json
 from redis.commands.core import Script as RedisScript
 
 from recallq.errors import StoreError
+from recallq.store import upgrade
 from recallq.store.connection import translating_errors
 
 _FOLDER = Path(__file__).with_name("lua")
 _AGAIN = b"RECALLQ AGAIN"  # base.AGAIN
+_OUTDATED = b"RECALLQ OUTDATED"
 _LINE = re.compile(r"@?user_script:(\d+)")
 # Redis also gives a line when it is only passing on one of our errors, enforcing its own rules, or
 # too old to read the flags.
@@ -78,7 +80,9 @@ class Script:
         given = {name: value for name, value in args.items() if value is not None}
         call = [self._prefix, operation, secrets.token_urlsafe(12) if once else "", to_json(given), *raw]
         pause = 0.001
-        while (reply := _send(run, operation, call)) == _AGAIN:
+        while (reply := _send(run, operation, call)) in (_AGAIN, _OUTDATED):
+            if reply == _OUTDATED:
+                upgrade.run(self)
             time.sleep(pause)
             pause = min(2 * pause, 0.05)
         return reply

@@ -13,6 +13,7 @@ from recallq.store.script import Script
 class ClaimedMemory(NamedTuple):
     epoch: str
     version: str
+    header: str  # of its record
     memory: Fact | Skill
     size: int
 
@@ -22,6 +23,7 @@ class ClaimedDocument(NamedTuple):
 
     epoch: str
     version: str
+    header: str  # of its record
     title: str
     window: bytes
     first: int
@@ -41,28 +43,28 @@ def _about(lease: Lease, claimed: ClaimedMemory | ClaimedDocument) -> dict[str, 
 
 
 class EmbeddingWork:
-    """Every commit is fenced by the lease: one for a memory that has since changed or gone does nothing."""
+    """Every commit is fenced by the lease: no vector reaches a memory that has gone or has other text."""
 
     def __init__(self, script: Script) -> None:
         self._script = script
 
     def claim(self, lease: Lease, size: int, window: int) -> list[ClaimedMemory | ClaimedDocument]:
-        """Claim about `size` bytes of memories. Bulk work waits while Redis is full."""
+        """Claim about `size` bytes of memories. There are none while Redis lacks room for vectors."""
         claimed: list[ClaimedMemory | ClaimedDocument] = []
         for epoch, version, record, text, first, cursor, length in self._script(
-            "vectors.claim", needs_room=lease.queue == "bulk", **lease.fence, bytes=size, window=window
+            "vectors.claim", **lease.fence, bytes=size, window=window
         ):
-            item = epoch.decode(), version.decode()
-            lease.items.append(item)
+            lease.items.append((epoch.decode(), version.decode()))
+            item = epoch.decode(), version.decode(), record[: records.HEADER].decode()
             if text is None:
-                claimed.append(ClaimedMemory(*item, records.decode_short(record), len(record)))
+                claimed.append(ClaimedMemory(*item, records.decode(record), len(record)))
             else:
                 title = records.fields_of(record).get("title", "")
                 claimed.append(ClaimedDocument(*item, title, text, first, cursor, length))
         return claimed
 
     def save(self, lease: Lease, embedded: Sequence[tuple[ClaimedMemory, bytes]]) -> None:
-        items = [(claimed.epoch, claimed.version) for claimed, _ in embedded]
+        items = [(claimed.epoch, claimed.version, claimed.header) for claimed, _ in embedded]
         self._script("vectors.save", [vectors for _, vectors in embedded], **lease.fence, items=items)
 
     def missing(self, lease: Lease, document: ClaimedDocument, digests: Sequence[str]) -> list[str]:
@@ -88,7 +90,9 @@ class EmbeddingWork:
             "vectors.save_passages",
             vectors.values(),
             **_about(lease, document),
+            header=document.header,
             first=document.first,
+            read=document.first + len(document.window),
             digests=list(vectors),
             cuts=None if cuts is None else [digest + cut for digest, cut in cuts],
             byte=byte,

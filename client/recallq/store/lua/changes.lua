@@ -5,6 +5,7 @@
 local base = require 'base'
 local clock = require 'clock'
 local keys = require 'keys'
+local passages = require 'passages'
 
 local call = redis.call
 local changes, operations = {}, {}
@@ -36,9 +37,17 @@ function operations.since(args)
   return { call('LINDEX', log, 0), position and call('LRANGE', log, 0, position) or false }
 end
 
+-- A page of the versions that an index of this log should hold, once they are embedded.
 function operations.versions(args)
-  local key = args.log == 'passages' and keys.documents or keys.ids
-  return base.versions_after(key(args.epoch), args.after, 5 * base.PAGE)
+  local epoch = args.epoch
+  if args.log == 'memories' then return base.versions_after(keys.ids(epoch), args.after, 5 * base.PAGE) end
+  local versions = {}
+  for _, version in ipairs(base.versions_after(keys.documents(epoch), args.after, base.PAGE)) do
+    local interim = passages.interim_version(epoch, version)
+    if interim and passages.searchable(args.generation, epoch, interim) then table.insert(versions, interim) end
+    table.insert(versions, version)
+  end
+  return versions
 end
 
 return changes, operations

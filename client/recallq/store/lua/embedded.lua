@@ -17,6 +17,10 @@ function embedded.set(generation, epoch, kind, version, value)
   changes.log(generation, epoch, kind, version)
 end
 
+function embedded.dequeue(generation, epoch, version)
+  for _, name in ipairs(queues.OF_REVISIONS) do queues.dequeue(queues.of_revision(generation, name), epoch, version) end
+end
+
 function embedded.count_missing(generation, epoch, kind)
   local stored = call('ZCARD', keys.documents(epoch))
   if kind ~= 'd' then stored = call('ZCARD', keys.ids(epoch)) - stored end

@@ -8,11 +8,14 @@ local keys = require 'keys'
 local removal = require 'removal'
 local scopes = require 'scopes'
 local slots = require 'slots'
+local staging = require 'staging'
 
 local call = redis.call
 local erasure, operations = {}, {}
 
 function operations.erase(args)
+  if staging.apply_page(args.scope) then return base.AGAIN end
+  staging.discard(args.scope)
   local epoch = scopes.epoch_of(args.scope)
   local erased = epoch and removal.close_scope(epoch) or 0
   epoch = epoch or args.fresh_epoch
@@ -32,12 +35,7 @@ function erasure.purge()
     for generation in generations:gmatch('%S+') do embedded.drop_passages(generation, epoch, documents[i]) end
   end
   local ids = call('ZPOPMIN', keys.erased_jobs(epoch), base.PAGE / 4)
-  for i = 1, #ids, 2 do
-    -- Only the status stays, so that whoever waits for the turn gets an empty selection.
-    local queue, job_epoch = unpack(call('HMGET', keys.job(ids[i]), 'queue', 'epoch'))
-    if queue then jobs.finalise(queue, job_epoch, ids[i], 'complete') end
-    call('HDEL', keys.job(ids[i]), 'outcome', 'fingerprint', 'label')
-  end
+  for i = 1, #ids, 2 do jobs.erase(ids[i]) end
   if #documents + #ids == 0 then call('HDEL', keys.erasing(), epoch) end
   return true
 end

@@ -6,6 +6,7 @@
 local TEMPLATES = {
   -- The deployment
   format = 'format', -- the store's format
+  upgrade = 'upgrade', -- how far the upgrade from format 1 has come
   version = 'version', -- the last version that was given out
   counts = 'counts', -- hash: see counts.lua
   workers = 'workers', -- hash: a worker's name -> its last report
@@ -17,16 +18,22 @@ local TEMPLATES = {
   expiring = 'expiring', -- sorted set: epochs, by their first expiry
   erasing = 'erasing', -- hash: an epoch that is being purged -> its generations
   emptied = 'emptied:%s', -- (scope's SHA-1) for a while, the epoch that ended because the scope fell empty
+  unapplied = 'unapplied', -- set: scopes with a committed write that is not yet applied; see staging.lua
+  write_lock = 'write:%s', -- (scope's SHA-1) the token of a write that is under way
+  staged = 'write:%s:pages', -- (scope's SHA-1) list: that write's pages
 
   -- One scope: (epoch), or (epoch, version)
   scope_name = 's:%s:name',
   ids = 's:%s:ids', -- sorted set: ids, by version
   records = 's:%s:records', -- hash: version -> record
+  bodies = 's:%s:bodies', -- hash: a skill's version -> its body
+  listing = 's:%s:listing', -- sorted set: each memory's place, kind and version, in the order of their places
+  interim = 's:%s:interim', -- set: the interim versions of edited documents; see passages.lua
   documents = 's:%s:documents', -- sorted set: the documents' versions
   pinned = 's:%s:pinned', -- sorted set: the pinned facts' versions
   expiries = 's:%s:expiries', -- sorted set: versions, by when they expire
   text = 's:%s:text:%s', -- a document's text
-  successor = 's:%s:next:%s', -- for a while, the version that took this one's place with the same text
+  successors = 's:%s:successors:%s', -- (epoch, period) hash: see records.lua
   celery_results = 's:%s:replies', -- hash: a Celery result's key -> what withdraws it
   erased_jobs = 's:%s:jobs', -- sorted set: the jobs of an erased scope, until they are purged
 

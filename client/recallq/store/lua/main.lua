@@ -21,7 +21,10 @@ function require(name)
 end
 
 local file, name = ARGV[2]:match('(.+)%.(.+)')
-load_file('format').check()
+local format = load_file('format')
+format.check()
+if format.is_outdated() and file ~= 'upgrade' then return redis.status_reply('RECALLQ OUTDATED') end
+
 load_file(file)
 local operation, id, args = operations[file][name], ARGV[3], cjson.decode(ARGV[4])
 local result

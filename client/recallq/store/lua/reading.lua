@@ -4,6 +4,7 @@ local base = require 'base'
 local clock = require 'clock'
 local jobs = require 'jobs'
 local keys = require 'keys'
+local passages = require 'passages'
 local records = require 'records'
 local scopes = require 'scopes'
 
@@ -15,7 +16,7 @@ local function locate(epochs, version)
   for position, epoch in ipairs(epochs) do
     local current = records.successor_of(epoch, version)
     local record = records.live(epoch, current)
-    if record then return position, current, record end
+    if record and not records.is_retired(record) then return position, current, record end
   end
 end
 
@@ -27,9 +28,7 @@ local function resolve(epochs, generation, outcome)
         local version = base.digits(entry.version)
         local position, current, record = locate(epochs, version)
         if record then
-          local passages = keys.passages(generation, epochs[position], current)
-          local cut = entry.passage and call('HGET', passages, entry.passage)
-          cut = cut and cut:sub(records.DIGEST + 1)
+          local cut = entry.passage and passages.cut(generation, epochs[position], version, current, entry.passage)
           table.insert(resolved, { version, position, record, entry.passage or false, cut or false })
         end
       end

@@ -26,23 +26,10 @@ end
 -- Visits the next page of the versions in every scope's `set`. Its cursor is in Redis, so anyone can go on.
 local function walk(generation, set, visit, leave_scope)
   local from, after, last = unpack(call('HMGET', keys.walk(generation), 'scope', 'after', 'last'))
-  local room = base.PAGE
-  while room > 0 do
-    local scope = call('ZRANGE', keys.scopes(), from, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
-    if not scope then return call('DEL', keys.walk(generation)) end
-    local epoch = scopes.epoch_of(scope)
-    local versions = base.versions_after(keys[set](epoch), from == '[' .. scope and after or 0, room)
-    for _, version in ipairs(versions) do
-      if tonumber(version) < tonumber(last) then visit(epoch, version) end
-    end
-    if #versions == room then
-      from, after = '[' .. scope, versions[room]
-    else
-      from = '(' .. scope
-      if leave_scope then leave_scope(epoch) end
-    end
-    room = room - #versions - 1
-  end
+  from, after = scopes.walk(keys[set], from, after, function(epoch, version)
+    if tonumber(version) < tonumber(last) then visit(epoch, version) end
+  end, leave_scope)
+  if not from then return call('DEL', keys.walk(generation)) end
   call('HSET', keys.walk(generation), 'scope', from, 'after', after)
 end
 

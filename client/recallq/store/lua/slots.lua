@@ -20,6 +20,13 @@ function slots.live_generations()
   return generations
 end
 
+function slots.is_live(generation)
+  for _, live in ipairs(slots.live_generations()) do
+    if live == generation then return true end
+  end
+  return false
+end
+
 -- A generation that is being dropped gets no writes, but a forget must still reach it.
 function slots.stored_generations()
   local generations = slots.live_generations()

@@ -1,13 +1,14 @@
--- Embedding work: claiming it, committing vectors and passages, and reading them back for an index.
+-- Embedding work: claiming it, committing vectors and passages, and parking what cannot be embedded.
 
 local base = require 'base'
 local clock = require 'clock'
 local counts = require 'counts'
 local embedded = require 'embedded'
 local keys = require 'keys'
+local passages = require 'passages'
 local queues = require 'queues'
 local records = require 'records'
-local scopes = require 'scopes'
+local room = require 'room'
 local slots = require 'slots'
 
 local call = redis.call
@@ -18,12 +19,19 @@ function vectors.park(queue, epoch, version, reason)
   queues.dequeue(queue, epoch, version)
   queues.enqueue(parked, epoch, version)
   call('HSET', keys.notes(parked, epoch), version, reason)
+  passages.end_interim(queues.generation_of(queue), epoch, version)
   embedded.drop_passages(queues.generation_of(queue), epoch, version)
 end
 
 -- Takes about `args.bytes` of work, a memory from each scope in turn. What failed before goes alone.
+-- Work waits while Redis has no room for its vectors.
 function operations.claim(args)
   local queue, claimed, bytes = args.queue, {}, 0
+  if call('ZREM', keys.leases(queue), args.token) == 1 then
+    -- The reply to this very claim was lost. Its memories go back to the front, and are taken again below.
+    for _, held in ipairs(queues.held_under(queue, args.token)) do queues.put_back(queue, held, 'first') end
+  end
+  if not (queues.has_waiting(queue) and room.has(queue:match('%a+$'))) then return claimed end
   -- Leave the other busy workers their share, or one would finish the backlog alone.
   local share = queues.count_waiting(queue) / (call('ZCARD', keys.leases(queue)) + 1)
   while #claimed < math.min(base.PAGE, share) do
@@ -45,18 +53,33 @@ function operations.claim(args)
   return claimed
 end
 
-local function finish_embedding(queue, epoch, version, value)
-  embedded.set(queues.generation_of(queue), epoch, records.kind_of(records.stored(epoch, version)), version, value)
-  queues.dequeue(queue, epoch, version)
+local function finish_embedding(generation, epoch, kind, version, value)
+  embedded.set(generation, epoch, kind, version, value)
+  embedded.dequeue(generation, epoch, version)
   counts.add('embeddings', 1)
 end
 
+-- The version and the record of a claimed memory that was written again meanwhile, if that lacks its vectors.
+-- A memory that is written more often than it takes to embed would otherwise never get any.
+local function rewritten(generation, epoch, version, header)
+  local current = records.version_at(epoch, records.place_of(header))
+  if not current or current == version or not slots.is_live(generation) then return end
+  local record = records.stored(epoch, current)
+  if call('HEXISTS', embedded.key(generation, epoch, records.kind_of(record)), current) == 1 then return end
+  return current, record
+end
+
+-- Each item is an epoch, a version, and the header of its record.
 function operations.save(args)
+  local generation = queues.generation_of(args.queue)
   for _, item in ipairs(args.items) do
+    local epoch, version, header = unpack(item)
     local rows = base.next_raw_value()
-    if queues.holds(args.queue, args.token, item[1], item[2]) then
-      finish_embedding(args.queue, item[1], item[2], rows)
+    if not queues.holds(args.queue, args.token, epoch, version) then
+      local current, record = rewritten(generation, epoch, version, header)
+      version = current and records.content_of(record) == records.content_of(header) and current
     end
+    if version then finish_embedding(generation, epoch, 'f', version, rows) end
   end
 end
 
@@ -70,90 +93,53 @@ end
 function operations.missing_passages(args)
   local generation, missing = queues.generation_of(args.queue), {}
   if not queues.holds(args.queue, args.token, args.epoch, args.version) then return missing end
-  local passages = keys.passages(generation, args.epoch, args.version)
+  local own = keys.passages(generation, args.epoch, args.version)
   for _, digest in ipairs(args.digests) do
     local spare = call('HGET', keys.spare_passages(generation, args.epoch, args.version), digest)
     if spare then
-      call('HSET', passages, digest, spare)
-    elseif call('HEXISTS', passages, digest) == 0 then
+      call('HSET', own, digest, spare)
+    elseif call('HEXISTS', own, digest) == 0 then
       table.insert(missing, digest)
     end
   end
   return missing
 end
 
+-- Where a document has spares, they get every new vector too: the next edit may keep nothing else.
+local function store_passage_vectors(generation, epoch, version, digests, are_needed)
+  local own, spare = keys.passages(generation, epoch, version), keys.spare_passages(generation, epoch, version)
+  local has_spares = call('EXISTS', spare) == 1
+  for _, digest in ipairs(digests) do
+    local row = base.next_raw_value()
+    if has_spares then call('HSET', spare, digest, row) end
+    if are_needed or not has_spares then call('HSET', own, digest, row) end
+  end
+end
+
 -- Stores vectors by digest. With `cuts`, the window is done: move on to `cursor`, or finish without one.
 function operations.save_passages(args)
-  local queue, epoch, version = args.queue, args.epoch, args.version
-  if not queues.holds(queue, args.token, epoch, version) then return end
-  local passages = keys.passages(queues.generation_of(queue), epoch, version)
+  local queue, generation, epoch, version = args.queue, queues.generation_of(args.queue), args.epoch, args.version
+  if not queues.holds(queue, args.token, epoch, version) then
+    local current, record = rewritten(generation, epoch, version, args.header)
+    if current and records.kind_of(record) == 'd' then
+      store_passage_vectors(generation, epoch, current, args.digests)
+    end
+    return
+  end
+  local own = keys.passages(generation, epoch, version)
   -- A commit whose reply was lost comes again under the same lease, and must not add its cuts twice.
-  if tonumber(call('HGET', passages, 'byte') or 0) ~= args.first then return end
-  for _, digest in ipairs(args.digests) do call('HSET', passages, digest, base.next_raw_value()) end
+  if tonumber(call('HGET', own, 'byte') or 0) ~= args.first then return end
+  store_passage_vectors(generation, epoch, version, args.digests, true)
   call('HDEL', keys.notes(queue, epoch), version)
   if not args.cuts then return end
-  local total = call('HINCRBY', passages, 'count', #args.cuts)
-  for i, cut in ipairs(args.cuts) do call('HSET', passages, total - #args.cuts + i - 1, cut) end
+  local total = call('HINCRBY', own, 'count', #args.cuts)
+  for i, cut in ipairs(args.cuts) do call('HSET', own, total - #args.cuts + i - 1, cut) end
   if args.cursor then
-    call('HSET', passages, 'byte', args.byte, 'cursor', args.cursor)
+    call('HSET', own, 'byte', args.byte, 'cursor', args.cursor, 'read', args.read)
   else
-    call('UNLINK', keys.spare_passages(queues.generation_of(queue), epoch, version))
-    finish_embedding(queue, epoch, version, total)
+    passages.end_interim(generation, epoch, version)
+    finish_embedding(generation, epoch, 'd', version, total)
   end
-end
-
--- The facts and skills among the versions, with their vectors. Those without are left out unless asked for.
--- Also returns how many of the versions that page answers for.
-function operations.load_memories(args)
-  local loaded, bytes = {}, 0
-  for i, version in ipairs(args.versions) do
-    local rows = call('HGET', embedded.key(args.generation, args.epoch, 'f'), version)
-    local record = (rows or args.unembedded) and records.stored(args.epoch, version)
-    if record and records.kind_of(record) ~= 'd' then
-      table.insert(loaded, { version, record, rows })
-      bytes = bytes + #record + #(rows or '')
-      if bytes > base.PAGE_BYTES then return { loaded, i } end
-    end
-  end
-  return { loaded, #args.versions }
-end
-
--- What an index lacks: how many memories, and the newest versions among them on each queue.
-function operations.gaps(args)
-  local epoch, kind = args.epoch, args.log == 'passages' and 'd' or 'f'
-  local gaps = { embedded.count_missing(args.generation, epoch, kind) }
-  for _, name in ipairs(queues.OF_REVISIONS) do
-    local queue, versions = queues.of_revision(args.generation, name), {}
-    if name ~= 'bulk' or gaps[1] <= args.most_from_bulk then
-      local newest = call('ZRANGE', keys.waiting(queue, epoch), 0, base.PAGE - 1, 'REV')
-      for _, items in ipairs { newest, queues.held_items(queue, epoch) } do
-        for _, version in ipairs(items) do
-          if (records.text_length(epoch, version) > 0) == (kind == 'd') then table.insert(versions, version) end
-        end
-      end
-    end
-    table.insert(gaps, versions)
-  end
-  return gaps
-end
-
--- A page of passages, from position `first` of the first version. It answers for as many versions as fit:
--- false if that document is gone or unfinished, else its record, its number of passages, cuts and vectors.
-function operations.load_passages(args)
-  local loaded, room, first = {}, base.PAGE, args.first
-  for _, version in ipairs(args.versions) do
-    local total = tonumber(call('HGET', embedded.key(args.generation, args.epoch, 'd'), version) or nil)
-    local passages, cuts, rows = keys.passages(args.generation, args.epoch, version), {}, {}
-    for position = first, math.min(total or 0, first + room) - 1 do
-      local cut = call('HGET', passages, position)
-      table.insert(cuts, cut:sub(records.DIGEST + 1))
-      table.insert(rows, call('HGET', passages, cut:sub(1, records.DIGEST)))
-    end
-    table.insert(loaded, total and { records.stored(args.epoch, version), total, cuts, table.concat(rows) } or false)
-    room, first = room - #cuts, 0
-    if room == 0 then break end
-  end
-  return loaded
 end
 
 -- Up to `args.limit` parked memories of the live revisions, as generation, scope, record and reason.
@@ -187,14 +173,6 @@ function operations.retry(args)
     end
   end
   return { retried, base.digits(before) }
-end
-
--- How many of a scope's memories the active revision has yet to embed, and how many of those are parked.
-function operations.unembedded(args)
-  local epoch, generation = scopes.epoch_of(args.scope), slots.state.active.generation
-  if not epoch then return { 0, 0 } end
-  local unembedded = embedded.count_missing(generation, epoch, 'f') + embedded.count_missing(generation, epoch, 'd')
-  return { unembedded, queues.backlog(queues.of_revision(generation, 'parked'), epoch) }
 end
 
 return vectors, operations

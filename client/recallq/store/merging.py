@@ -1,0 +1,159 @@
+"""What `remember` and `update` make of the memories that are stored already."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from recallq import limits
+from recallq.errors import InvalidInput, UnknownMemory
+from recallq.fields import composed
+from recallq.memories import Document, Fact, Memory, Skill, id_from_text
+from recallq.store.draft import Draft
+from recallq.store.records import CLASSES, defaults_of
+
+_OF_RESULTS = {"scope", "score", "relevance"}  # A memory from a selection can be remembered again.
+_KEPT_BY_ANY_WRITE = {"pinned", "sensitive"}
+_KEPT_BY_A_REPEAT = _KEPT_BY_ANY_WRITE | {"tags", "metadata", "examples", "expires_at", "replaced_by"}
+
+
+class Given(NamedTuple):
+    """A checked memory, the fields that its caller named, and the ids under which it may be stored."""
+
+    memory: Memory
+    named: set[str]
+    ids: list[str]
+    place: str  # how an error refers to it
+
+
+def check(memories: Sequence[Memory]) -> list[Given]:
+    given, size = [], 0
+    for position, memory in enumerate(memories):
+        given.append(_checked(memory, f"memories.{position}."))
+        if (
+            size := size + len(given[-1].memory.model_dump_json(exclude_defaults=True).encode())
+        ) > limits.BATCH_BYTES:
+            raise InvalidInput(f"memories: one call is over the limit of {limits.BATCH_BYTES:,} bytes")
+    if sum(len(_replaces(one.memory)) for one in given) > limits.BATCH:
+        raise InvalidInput(f"replaces: one call is over the limit of {limits.BATCH:,} ids")
+    return given
+
+
+def _checked(memory: Memory, place: str) -> Given:
+    """Check it again, since `model_copy` checks nothing. A subclass's own fields go into `metadata`."""
+    defaults = defaults_of(memory.kind)
+    own = type(memory).model_fields.keys() - defaults.keys()
+    fields = {
+        name: value
+        for name, value in vars(memory).items()
+        if name not in own and (name in memory.model_fields_set or value != defaults.get(name))
+    }
+    if extra := (own - _OF_RESULTS) | set(memory.model_extra or ()):
+        fields["metadata"] = memory.model_dump(mode="json", include=extra) | memory.metadata
+    try:
+        checked = CLASSES[memory.kind](**fields)
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}{error}") from None
+    return Given(checked, set(fields), _possible_ids(checked), place)
+
+
+def _possible_ids(memory: Memory) -> list[str]:
+    """Its id first. A default id also stands for those that other Unicode forms of its text have had."""
+    if isinstance(memory, Skill):
+        source = memory.name
+    else:
+        source = memory.text if isinstance(memory, Fact) else f"{memory.title}\0{memory.text}"
+    if source.isascii() or memory.id != memory.default_id():
+        return [memory.id]
+    forms = [source, composed(source), unicodedata.normalize("NFD", source)]
+    return [memory.id, *(forms if isinstance(memory, Skill) else map(id_from_text, forms))]
+
+
+def _replaces(memory: Memory) -> tuple[str, ...]:
+    return memory.replaces if isinstance(memory, Fact) else ()
+
+
+def remember(draft: Draft, given: Sequence[Given]) -> list[str]:
+    """Returns the ids under which the memories are stored."""
+    draft.load(memory_id for one in given for memory_id in (*one.ids, *_replaces(one.memory)))
+    stored = []
+    for one in given:
+        memory_id = next(filter(draft.get, one.ids), one.memory.id)
+        kept = _kept(draft.get(memory_id), one)
+        draft.put(one.memory.model_copy(update={**kept, "id": memory_id}))
+        stored.append(one._replace(ids=[memory_id]))
+    _retire(draft, stored)
+    return [one.ids[0] for one in stored]
+
+
+def _kept(old: Memory | None, given: Given) -> dict[str, Any]:
+    """The stored fields that a write leaves as they are."""
+    new = given.memory
+    kept: dict[str, Any] = {"created_at": old.created_at} if old and not new.created_at else {}
+    if isinstance(old, Fact) and isinstance(new, Fact):
+        is_repeat = composed(old.text) == composed(new.text)
+        names = (_KEPT_BY_A_REPEAT if is_repeat else _KEPT_BY_ANY_WRITE) - given.named
+        kept |= {name: getattr(old, name) for name in names}
+        # An extractor fills in every field. Without an id of the caller's own, it cannot mean this fact.
+        if is_repeat and old.sensitive and new.id == new.default_id():
+            kept["sensitive"] = True
+    return kept
+
+
+def update(draft: Draft, memory_id: str, changes: Mapping[str, Any]) -> None:
+    draft.load([memory_id])
+    if not (old := draft.stored_whole(memory_id)):
+        raise UnknownMemory("id: the scope has no such memory; `remember` creates one")
+    for name in ("id", "kind", "updated_at"):
+        if changes.get(name, getattr(old, name)) != getattr(old, name):
+            raise InvalidInput(f"{name}: cannot be changed")
+    if not all(isinstance(name, str) for name in changes):
+        raise InvalidInput("the names of the fields must be strings")
+    new = type(old)(**vars(old) | dict(changes))
+    successor = isinstance(new, Fact) and "replaced_by" in changes and new.replaced_by
+    if successor and new != old and not isinstance(draft.get(successor), Fact):
+        raise InvalidInput("replaced_by: the scope has no fact with that id")
+    draft.put(new.model_copy(update={"created_at": new.created_at or old.created_at}))
+    _retire(draft, [Given(new, set(changes), [memory_id], "")])
+
+
+def _retire(draft: Draft, given: Sequence[Given]) -> None:
+    """Act on `replaces` once all the memories are in the draft, so that their order does not matter."""
+    retired = []
+    for one in given:
+        [successor] = one.ids
+        olds = [_fact_to_retire(draft, one, at) for at in range(len(_replaces(one.memory)))]
+        # A retired fact that takes the place of a live one holds again, as when someone moves back.
+        if "replaced_by" not in one.named and any(not old.replaced_by for old in olds):
+            _set_successor(draft, successor, None)
+        retired += [(old.id, successor) for old in olds]
+    for memory_id, successor in retired:
+        _set_successor(draft, memory_id, successor)
+    _refuse_circles(draft)
+
+
+def _fact_to_retire(draft: Draft, given: Given, position: int) -> Fact:
+    old = draft.get(_replaces(given.memory)[position])
+    if not isinstance(old, Fact):
+        cause = f"is the id of a {old.kind}, not of a fact" if old else "the scope has no fact with that id"
+        raise InvalidInput(f"{given.place}replaces.{position}: {cause}")
+    return old
+
+
+def _set_successor(draft: Draft, memory_id: str, successor: str | None) -> None:
+    if isinstance(fact := draft.get(memory_id), Fact):
+        draft.put(fact.model_copy(update={"replaced_by": successor}))
+
+
+def _refuse_circles(draft: Draft) -> None:
+    ends_well: set[str] = set()
+    for memory in draft.written.values():
+        path: set[str] = set()
+        link: Fact | Skill | Document | None = memory
+        while isinstance(link, Fact) and link.replaced_by and link.id not in ends_well:
+            if link.id in path:
+                raise InvalidInput(
+                    "replaces: the facts would replace each other in a circle, and none would hold"
+                )
+            path.add(link.id)
+            link = draft.get(link.replaced_by)
+        ends_well |= path
