@@ -109,9 +109,6 @@ def update(draft: Draft, memory_id: str, changes: Mapping[str, Any]) -> None:
     if not all(isinstance(name, str) for name in changes):
         raise InvalidInput("the names of the fields must be strings")
     new = type(old)(**vars(old) | dict(changes))
-    successor = isinstance(new, Fact) and "replaced_by" in changes and new.replaced_by
-    if successor and new != old and not isinstance(draft.get(successor), Fact):
-        raise InvalidInput("replaced_by: the scope has no fact with that id")
     draft.put(new.model_copy(update={"created_at": new.created_at or old.created_at}))
     _retire(draft, [Given(new, set(changes), [memory_id], "")])
 

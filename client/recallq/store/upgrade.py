@@ -21,7 +21,8 @@ def run(script: Callable[..., Any]) -> None:
     """Returns when the upgrade is complete, whoever completes it."""
     while page := script("upgrade.read"):
         cursor, next_cursor, stored = page
-        items, raw = [], []
+        items = []
+        raw: list[bytes] = []
         for epoch, version, record in stored:
             converted, is_long = _convert(int(version), record)
             items.append((epoch.decode(), version.decode(), is_long))
@@ -42,7 +43,8 @@ def _convert(version: int, record: bytes) -> tuple[records.Encoded, bool]:
 
 def _readable(kind: str, stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 stored a subclass's own fields, and whatever `model_copy` was given. Those become metadata."""
-    fields, strays = {}, {}
+    fields: dict[str, Any] = {}
+    strays = {}
     for name, value in stored.items():
         if name == "tags" and isinstance(value, list) and all(isinstance(tag, str) for tag in value):
             fields[name] = distinct_tags(value)
