@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from recallq.errors import ModelError
+from recallq.errors import ModelError, ProfileError
 from tests.support.stem_layouts import built_in_specs
 from worker.models import cache
 from worker.models.files import prepare, resolve
+from worker.models.graphs import published
+from worker.profiles.loader import dump_profile, load_profile, resolve_profile
 
 
 @pytest.fixture
@@ -88,9 +90,58 @@ def test_a_warm_start_reads_no_weights_but_still_notices_a_change(layouts, copie
 def test_a_file_that_the_manifest_does_not_list_is_refused(layouts, copied):
     spec, folder = copied(layouts.reranker)
     (folder / "config.json").write_text("{}")
-    unpinned = spec.model_copy(update={"files": dict.fromkeys(spec.files, "")})
+    unpinned = spec.model_copy(update={"files": dict.fromkeys(layouts.reranker.files, "")})
     with pytest.raises(ModelError, match=r"config\.json .* stem-model\.json does not list"):
         resolve(unpinned)
+
+
+@pytest.mark.parametrize("removed", [[], ["stem-model.json"], ["stem-model.json", "config.json"]])
+def test_stem_from_folders_of_the_same_files_is_the_same_profile(layouts, tmp_path, removed):
+    (tmp_path / "parent.toml").write_text(dump_profile(layouts))
+    for role in ("embedder", "reranker"):
+        shutil.copytree(getattr(layouts, role).source, tmp_path / role, copy_function=os.link)
+    for name in removed:
+        (tmp_path / "reranker" / name).unlink()
+    mine = 'extends = "parent.toml"\nembedder.source = "embedder"\nreranker.source = "reranker"'
+    (tmp_path / "mine.toml").write_text(mine)
+    assert resolve_profile(load_profile(tmp_path / "mine.toml")).id == resolve_profile(layouts).id
+
+
+def test_the_real_stem_reranker_in_a_folder_fits_the_cards_thresholds(tmp_path, monkeypatch):
+    """The real files cannot be had in a test, so stand-ins are given their published hashes."""
+    stem = load_profile("stem")
+    (tmp_path / "onnx").mkdir()
+    for name in stem.reranker.files:
+        (tmp_path / name).touch()
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "sha256", lambda path: stem.reranker.files[str(path.relative_to(tmp_path))])
+    monkeypatch.setattr(published, "inspect", lambda _: ([], True, {"logits": 2}))
+    (tmp_path / "mine.toml").write_text('extends = "stem"\nreranker.source = "."')
+    assert resolve(load_profile(tmp_path / "mine.toml").reranker).fingerprint == stem.calibration.reranker
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ('source = "other/model"', set()),
+        (f'commit = "{"1" * 40}"', {"commit", "manifest"}),
+        ('source = "join3r/stem-gte-memory"', {"commit", "manifest", "files"}),
+    ],
+)
+def test_other_files_inherit_nothing_that_describes_the_parents(tmp_path, change, kept):
+    own = {"tokenizer.json": "a" * 64}
+    text = f'extends = "stem"\n[reranker]\n{change}\nfiles."tokenizer.json" = "{own["tokenizer.json"]}"'
+    (tmp_path / "mine.toml").write_text(text)
+    spec = load_profile(tmp_path / "mine.toml").reranker
+    found = {"commit": spec.commit, "manifest": spec.manifest, "files": spec.files != own}
+    assert {key for key, value in found.items() if value} == kept
+
+
+@pytest.mark.parametrize("text", ['extends = "lite-int8"', 'extends = "lite"\nreranker.int8 = true'])
+def test_a_profile_that_asks_for_int8_is_told_how_to_upgrade(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(ProfileError, match=r"now runs in int8 on a CPU.*(Use `lite`|Delete that line)"):
+        load_profile(tmp_path / "mine.toml")
 
 
 def test_a_missing_file_is_named(layouts, copied):

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from recallq.errors import ModelError
 from worker.models.embedder import Embedder
 from worker.models.files import prepare
-from worker.models.graphs.build import build_graphs
+from worker.models.graphs.build import build_encoder
 from worker.models.graphs.published import inspect
 from worker.models.graphs.writer import quantize_weights
 from worker.models.lanes import Lanes
@@ -60,9 +60,10 @@ def test_two_neighbouring_int8_products_never_overflow_16_bits(matrix):
 
 def test_the_shortened_last_layer_gives_the_first_token_of_the_full_one(models, reference):
     full, lanes = models("lite", "fp32")[0], Lanes(precision="fp32")
+    first = full.spec.model_copy(update={"pooling": "cls"})
     rows = [full.tokens.row(full.tokens.ids(text)) for text in reference["texts"]]
-    states = Session(prepare(full.spec), lanes, [], "fp32").run(rows, RunOptions())[:, 0]
-    first_token = Embedder(full.spec.model_copy(update={"pooling": "cls"}), lanes)
+    states = Session(prepare(full.spec)._replace(spec=first), lanes, "fp32").run(rows, RunOptions())
+    first_token = Embedder(first, lanes)
     expected = states / np.linalg.norm(states, axis=1, keepdims=True)
     np.testing.assert_allclose(first_token.embed_passages(reference["texts"] * 8)[:7], expected, atol=1e-5)
 
@@ -71,18 +72,19 @@ def test_the_shortened_last_layer_gives_the_first_token_of_the_full_one(models, 
     ("config", "cause"),
     [
         (BERT | {"model_type": "gemma3_text"}, "not gemma3_text"),
-        (BERT | {"hidden_act": "relu"}, "only GELU"),
+        (BERT | {"hidden_act": "relu"}, "hidden_act is relu"),
         (BERT, "word_embeddings"),
     ],
 )
 def test_a_checkpoint_that_cannot_be_built_says_why(tmp_path, config, cause):
     save_file({"other": np.zeros(1, np.float32)}, tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(ModelError, match=f"{cause}.*Export the model to ONNX"):
-        build_graphs(tmp_path / "model.safetensors", tmp_path / "config.json", "mean", tmp_path / "out")
+    with pytest.raises(ModelError, match=f"{cause}.*Export the whole model to ONNX"):
+        build_encoder(tmp_path / "model.safetensors", tmp_path / "config.json", "tokens", tmp_path / "out")
 
 
-def test_a_file_that_is_no_graph_is_refused(tmp_path):
-    (tmp_path / "model.onnx").write_text("<html>Sign in to continue</html>")
+@pytest.mark.parametrize("content", ["<html>Sign in to continue</html>", ""])
+def test_a_file_that_is_no_graph_is_refused(tmp_path, content):
+    (tmp_path / "model.onnx").write_text(content)
     with pytest.raises(ModelError, match="is not an ONNX graph"):
         inspect(tmp_path / "model.onnx")

@@ -10,6 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
+from recallq.errors import ModelError
+from worker.models.hub import download
+
 COMMIT = "c0ffee" + "0" * 34
 SCRIPT = """
 import sys, threading
@@ -34,11 +37,14 @@ def hub(lookup_model, tmp_path):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             _, owner, repository, *_, name = self.path.split("/")
-            found = owner != "status" and "/resolve/" in self.path
+            found = owner != "status" and "/resolve/" in self.path and (tmp_path / name).exists()
             body = (tmp_path / name).read_bytes() if found else b""
             self.send_response(200 if found else int(repository) if owner == "status" else 404)
             self.send_header("X-Repo-Commit", COMMIT)
-            self.send_header("ETag", hashlib.sha256(body).hexdigest())
+            git_hash = hashlib.sha1(b"blob %d\0" % len(body) + body)
+            self.send_header(
+                "ETag", (git_hash if name.endswith(".json") else hashlib.sha256(body)).hexdigest()
+            )
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             return body
@@ -46,7 +52,7 @@ def hub(lookup_model, tmp_path):
         def do_GET(self):
             if body := self.do_HEAD():
                 downloads.append(self.path.split("/")[-1])
-                self.wfile.write(body)
+                self.wfile.write(body[::-1] if "/garbled/" in self.path else body)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -80,20 +86,38 @@ def test_workers_that_start_together_download_once_with_progress_and_keep_no_thr
     assert "100%" in "".join(outputs)
 
 
-def test_a_warm_cache_works_without_the_hub_and_notices_damage_though_nothing_is_pinned(hub, start, tmp_path):
+def test_a_warm_cache_works_without_the_hub_and_is_mended_with_it_though_nothing_is_pinned(
+    hub, start, tmp_path
+):
     start("owner/model").communicate()
-    hub.RequestHandlerClass.do_HEAD = lambda request: request.send_error(403)
-    assert f"resolved {COMMIT}" in start("owner/model").communicate()[0]
-    blob = next(tmp_path.rglob("snapshots/*/model.onnx")).resolve()
-    blob.write_bytes(b"cut")
-    output = start("owner/model").communicate()[0]
-    assert (
-        f"expected SHA-256 {blob.name}, found {hashlib.sha256(b'cut').hexdigest()}. Delete {blob}" in output
+    assert f"resolved {COMMIT}" in start("owner/model", HF_HUB_OFFLINE="1").communicate()[0]
+
+    graph, tokenizer = (
+        next(tmp_path.rglob(f"snapshots/*/{name}")) for name in ("model.onnx", "tokenizer.json")
     )
+    # As after a download through Xet, the graph's blob leads on to a shared store with names of its own.
+    blob, shared = graph.resolve(), tmp_path / ("ab" * 32)
+    shared.write_bytes(blob.read_bytes()[:-1])
+    blob.unlink()
+    blob.symlink_to(shared)
+    tokenizer.write_bytes(b"")
+    assert "is damaged, and cannot be downloaded" in start("owner/model", HF_HUB_OFFLINE="1").communicate()[0]
+    assert f"resolved {COMMIT}" in start("owner/model").communicate()[0]
+    assert all(path.read_bytes() == (tmp_path / path.name).read_bytes() for path in (graph, tokenizer))
+
+
+def test_a_failure_inside_xet_is_a_model_error(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("Data processing error: CAS service error")
+
+    monkeypatch.setattr("worker.models.hub.hf_hub_download", fail)
+    with pytest.raises(ModelError, match=r"the transfer failed .*CAS service error"):
+        download("owner/model", COMMIT, "model.onnx")
 
 
 def test_a_failed_download_says_what_to_do(start):
     advice = {"status/403": "set HF_TOKEN", "status/404": "no such repository", "a/b/c": "absolute path"}
+    advice["garbled/model"] = "arrives damaged"
     output = start(*advice).communicate()[0]
     refusals = [line for line in output.splitlines() if line.startswith("refused")]
     for (source, words), line in zip(advice.items(), refusals, strict=True):

@@ -1,15 +1,17 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
+import numpy as np
 import psutil
 import pytest
 
 from recallq.errors import ModelError
 from worker.models.embedder import Embedder
 from worker.models.files import prepare
-from worker.models.lanes import Lanes, usable_cores
+from worker.models.lanes import Lanes, OutOfTime, usable_cores
 from worker.models.session import RunOptions, Session
 from worker.models.tokens import TokenRow, Tokens
 
@@ -18,7 +20,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's schedu
 
 @pytest.fixture
 def session(layouts, two_lanes):
-    return Session(prepare(layouts.reranker), two_lanes, ["logits"], "published")
+    return Session(prepare(layouts.reranker), two_lanes, "published")
 
 
 def row(tokens):
@@ -60,7 +62,7 @@ def test_a_deadline_stops_a_running_pass_and_frees_the_lane(session):
             endings.append(str(error))
 
     assert lanes.map(long_pass, range(3), time.monotonic() + 0.3) == [None] * 3
-    assert lanes.call(lambda: "free", None) == "free"
+    assert lanes.map(lambda word, _: word, ["free"], None) == ["free"]
     assert len(endings) == 1
     assert "terminate" in endings[0]
 
@@ -76,6 +78,31 @@ def test_memory_is_handed_back_after_a_long_input(session):
     assert psutil.Process().memory_info().rss - before < 100e6
 
 
+def test_very_long_passes_run_one_at_a_time(session, two_lanes, monkeypatch):
+    running, most = [], []
+
+    def run(outputs, feed, options):
+        running.append(1)
+        time.sleep(0.1)
+        most.append(len(running))
+        running.pop()
+        return [np.zeros((1, 1))]
+
+    monkeypatch.setattr(session._session, "run", run)
+    for tokens, together in ((1025, 1), (1024, 2)):
+        two_lanes.map(session.run, [[row(tokens)]] * 2, None)
+        assert max(most) == together
+
+
+def test_tokenising_stops_at_the_deadline():
+    lanes, read, late = Lanes(1), [], threading.Event()
+    with pytest.raises(OutOfTime):
+        lanes.read(lambda text: read.append(late.wait()), ["a" * 1000] * 50, time.monotonic() + 0.1)
+    late.set()
+    lanes.map(lambda *_: None, [None], None)
+    assert len(read) <= 1
+
+
 @linux
 def test_background_lanes_tokenise_and_run_at_idle_priority_and_the_caller_does_not(models, monkeypatch):
     embedder, seen = Embedder(models("lite")[0].spec, Lanes(1, background=True)), set()
@@ -88,7 +115,7 @@ def test_background_lanes_tokenise_and_run_at_idle_priority_and_the_caller_does_
 
     watch(Tokens, "ids")
     watch(Session, "run")
-    embedder.embed_passages(["bees"])
+    embedder.embed_passages(["bees " * 1000])
     assert seen == {("ids", os.SCHED_IDLE), ("run", os.SCHED_IDLE)}
     assert os.sched_getscheduler(0) == os.SCHED_OTHER
 

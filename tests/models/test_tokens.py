@@ -50,7 +50,7 @@ def test_the_head_is_the_start_of_the_whole(tokens, text, limit):
 def test_a_text_is_shortened_only_if_it_does_not_fit_and_then_it_does(tokens, text, limit):
     shortened = tokens.head_and_tail(text, limit)
     assert tokens.count(shortened) <= limit
-    assert (shortened == text) == (tokens.count(text) <= limit)
+    assert (shortened == text) == (tokens.count(text) <= limit) or len(text) > 32 * (limit + 128)
 
 
 def test_shortening_keeps_the_opening_and_the_question_after_a_pasted_log(tokens):
@@ -69,3 +69,20 @@ def test_little_of_a_huge_text_is_tokenised(tokens, monkeypatch):
     tokens.head(text, 256)
     tokens.head_and_tail(text, 120)
     assert sum(read) < len(text) / 10
+
+
+@pytest.mark.parametrize("filler", ["3fa9", " ", "\0", "\u0301", "𒐫", "x" * 400 + " "])
+def test_a_huge_text_of_few_tokens_costs_little_and_keeps_its_ends(tokens, monkeypatch, filler):
+    read, encode = [], tokens._encode
+    monkeypatch.setattr(tokens, "_encode", lambda text: read.append(len(text)) or encode(text))
+    text = "Look at this: " + filler * (1_000_000 // len(filler)) + " What is it?"
+    shortened = tokens.head_and_tail(text, 120)
+    assert shortened.startswith("Look at this:")
+    assert shortened.endswith("What is it?")
+    assert len(shortened) < 8000
+    assert sum(read) < 200_000
+
+
+def test_a_question_between_two_pasted_blobs_is_kept(tokens):
+    blob = "3fa9" * 30_000
+    assert "Why do these differ?" in tokens.head_and_tail(f"{blob} Why do these differ? {blob}", 512)

@@ -12,14 +12,14 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 # Part of every key. Raise it with any change to what is cached, such as the graphs that are built.
-VERSION = 4
+VERSION = 5
 
 
 def folder() -> Path:
     return user_cache_path("recallq") / "models"
 
 
-def path_for(key: object) -> Path:
+def _stem(key: object) -> Path:
     """The start of the names of the files that are kept for a key."""
     return folder() / hashlib.sha256(json.dumps([VERSION, key]).encode()).hexdigest()[:24]
 
@@ -28,14 +28,14 @@ def remembered(key: object, compute: Callable[[], object], holds: Callable[[Any]
     """A value that the first process to want it computes. One that is damaged, or for which `holds` is
     false, is computed again.
     """
-    path = path_for(key).with_suffix(".json")
+    path = _stem(key).with_suffix(".json")
 
     def read() -> Any:
         try:
             value = json.loads(path.read_bytes())
+            return value if holds(value) else None
         except (FileNotFoundError, ValueError):
             return None
-        return value if holds(value) else None
 
     if (value := read()) is not None:
         return value
@@ -45,6 +45,22 @@ def remembered(key: object, compute: Callable[[], object], holds: Callable[[Any]
         text = json.dumps(compute())
         path.write_text(text)
         return json.loads(text)
+
+
+def files(key: object, write: Callable[[Path], None]) -> Path:
+    """The start of the names of some `.onnx` and `.data` files, which `write` makes unless all are intact."""
+    stem = _stem(key)
+
+    def hashes() -> dict[str, str]:
+        paths = folder().glob(f"{stem.name}.*")
+        return {path.name: sha256(path) for path in paths if path.suffix in (".onnx", ".data")}
+
+    def make() -> dict[str, str]:
+        write(stem)
+        return hashes()
+
+    remembered(key, make, lambda expected: bool(expected) and expected == hashes())
+    return stem
 
 
 def sha256(path: Path) -> str:

@@ -42,20 +42,10 @@ class Embedder:
         if min(self.query_room, self.passage_room) < 1:
             raise ModelError(f"A prefix of {spec.source} leaves no room for text. Raise its token limit.")
         self._lanes = lanes
-        pooled = spec.pooling == "graph"
-        outputs = (
-            ("embeddings", "sentence_embedding") if pooled else ("last_hidden_state", "token_embeddings")
-        )
         rows = [self._row(text, spec.passage_prefix, spec.max_passage_tokens) for _, text in SAMPLE_PAIRS]
-        self._session = open_session(files, lanes, outputs, Trial(rows, self._pass, _INT8_TOLERANCE))
+        self._session = open_session(files, lanes, Trial(rows, self._pass, _INT8_TOLERANCE))
         self.precision = self._session.precision
-        sample = self._session.run([self.tokens.row(self.tokens.ids("a"))], RunOptions())
-        if sample.ndim != (2 if pooled else 3):
-            raise ModelError(
-                f'{spec.source} gives an output of shape {sample.shape}, which pooling = "{spec.pooling}" '
-                'cannot use. Set "graph" for a vector a text, and "mean" or "cls" for a vector a token.'
-            )
-        self.width: int = sample.shape[-1]
+        self.width: int = self._session.run(rows[:1], RunOptions()).shape[1]
 
     def embed_queries(self, texts: Sequence[str], deadline: float | None = None) -> Vectors:
         return self._embed(texts, self.spec.query_prefix, self.spec.max_query_tokens, deadline)
@@ -70,7 +60,7 @@ class Embedder:
         vectors = np.empty((len(texts), self.width), np.float32)
         if not texts:
             return vectors
-        rows = self._lanes.call(lambda: [self._row(text, prefix, limit) for text in texts], deadline)
+        rows = self._lanes.read(lambda text: self._row(text, prefix, limit), texts, deadline)
         # The longest come first, so that the lanes finish close together.
         order = sorted(range(len(rows)), key=lambda n: -len(rows[n].ids))
         batches = [[order[n] for n in batch] for batch in self._batches([len(rows[n].ids) for n in order])]
@@ -96,9 +86,5 @@ class Embedder:
     def _pass(self, session: Session, rows: list[TokenRow], options: RunOptions) -> Vectors:
         output = session.run(rows, options)
         with np.errstate(all="ignore"):
-            if self.spec.pooling == "mean":
-                output = np.stack([output[n, : len(row.ids)].mean(0) for n, row in enumerate(rows)])
-            elif self.spec.pooling == "cls":
-                output = output[:, 0]
             norms = np.linalg.norm(output, axis=1, keepdims=True)
             return np.where((norms > 0) & np.isfinite(norms), output / norms, np.float32("nan"))

@@ -1,7 +1,11 @@
-"""Turn a spec into verified files on this disk: download, check hashes, and build the graph if need be."""
+"""Turn a spec into files that are ready to load: find out what the model consists of, and build its graphs.
+
+`graphs` is imported only on a cold cache, since onnx and protobuf would add to every worker's memory.
+"""
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,9 +13,22 @@ import structlog
 
 from recallq.errors import ModelError
 from worker.models import cache
-from worker.models.specs import CONFIG, TOKENIZER, EmbedderSpec, ModelSpec, RerankerSpec
+from worker.models.modules import read_modules
+from worker.models.sources import check_manifest, fetch, verify
+from worker.models.specs import (
+    CONFIG,
+    TOKEN_OUTPUTS,
+    TOKENIZER,
+    EmbedderSpec,
+    ModelSpec,
+    Output,
+    RerankerSpec,
+    Step,
+)
 
-S = TypeVar("S", bound=ModelSpec)
+S = TypeVar("S", EmbedderSpec, RerankerSpec)
+
+_OUTPUTS: dict[str, Output] = {"graph": "logit", "cls": "first_token"}
 
 log = structlog.get_logger()
 
@@ -20,6 +37,7 @@ class ModelFiles(NamedTuple, Generic[S]):
     spec: S
     tokenizer: Path
     graph: Path  # the published one, or the one that was built for a GPU
+    steps: Path | None  # the graph of the steps after pooling
     quantized: bool  # whether a published graph scales its activations by the extremes of a whole pass
 
     def built(self, variant: str) -> Path:
@@ -27,15 +45,46 @@ class ModelFiles(NamedTuple, Generic[S]):
         return self.graph.with_suffix("").with_suffix(f".{variant}.onnx")
 
 
+class _Published(NamedTuple):
+    """What a published graph says of itself."""
+
+    external: list[str]
+    quantized: bool
+    ranks: dict[str, int | None]  # each output's number of dimensions, where it is declared
+
+
 def resolve(spec: S) -> S:
-    """Get a model ready to load, and return its spec with the commit and every hash filled in."""
+    """Get a model ready to load, and say exactly what it is: its commit, pooling, steps and files' hashes."""
+    with _explained(spec):
+        spec, _ = _locate(spec)
+        spec = _pin(spec.model_copy(update=_own_pooling(spec)))
+        # A file that is pinned but never read has been checked by now, and is no part of what is computed.
+        read = [*spec.needed_files, *_external_files(spec)]
+        spec = spec.model_copy(update={"files": {name: spec.files[name] for name in read}})
     return prepare(spec).spec
 
 
 def prepare(spec: S) -> ModelFiles[S]:
-    """Like `resolve`, with the paths. On a warm cache it needs no network and reads no weights."""
+    """The paths to load. On a warm cache it needs no network and reads no weights.
+
+    A spec that has all its hashes is followed to the letter, whatever else its model lists: Redis may hold
+    vectors that were made that way.
+    """
+    if not all(spec.hashes.values()):
+        return prepare(resolve(spec))
+    with _explained(spec):
+        spec, folder = _locate(spec)
+        spec = _pin(spec)
+        steps = _built_steps(spec, spec.steps, folder) if spec.steps else None
+        if spec.is_checkpoint:
+            return ModelFiles(spec, folder / TOKENIZER, _built_encoder(spec, folder), steps, quantized=False)
+        return ModelFiles(spec, folder / TOKENIZER, folder / spec.weights, steps, _inspect(spec).quantized)
+
+
+@contextmanager
+def _explained(spec: ModelSpec) -> Iterator[None]:
     try:
-        return _prepare(spec)
+        yield
     except OSError as error:
         raise ModelError(
             f"Cannot prepare {spec.source}: {error}. Check that its files are readable, and that "
@@ -43,100 +92,100 @@ def prepare(spec: S) -> ModelFiles[S]:
         ) from error
 
 
-def _prepare(spec: S) -> ModelFiles[S]:
-    weights = _fetch(spec, spec.weights)
-    folder = weights.parents[len(PurePosixPath(spec.weights).parts) - 1]
-    if not spec.is_folder:
-        # The Hub's cache names a snapshot for its commit, so every other file comes from the same one.
-        spec = spec.model_copy(update={"commit": folder.name})
-    hashes = {name: _verify(spec, name) for name in spec.hashes}
-    external, quantized = ([], False) if spec.is_checkpoint else _inspect(weights, hashes[spec.weights])
-    for location in external:
-        name = str(PurePosixPath(spec.weights).parent / location)
-        hashes[name] = _verify(spec, name)
-    spec = spec.model_copy(update={"files": hashes})
+def _locate(spec: S) -> tuple[S, Path]:
+    """The spec with its commit, and the folder of its files."""
+    folder = fetch(spec, spec.weights).parents[len(PurePosixPath(spec.weights).parts) - 1]
+    # The Hub's cache names a snapshot for its commit, so every other file comes from the same one.
+    return spec if spec.is_folder else spec.model_copy(update={"commit": folder.name}), folder
+
+
+def _pin(spec: S) -> S:
+    names = dict.fromkeys([*spec.hashes, *_external_files(spec)])
+    spec = spec.model_copy(update={"files": {name: verify(spec, name) for name in names}})
     if isinstance(spec, RerankerSpec) and spec.manifest:
-        _check_manifest(spec, spec.manifest)
-    graph = _built_graph(spec, folder) if spec.is_checkpoint else weights
-    return ModelFiles(spec, folder / TOKENIZER, graph, quantized)
+        check_manifest(spec, spec.manifest)
+    return spec
 
 
-def _fetch(spec: ModelSpec, name: str) -> Path:
-    if spec.is_folder:
-        path = Path(spec.source, name)
-        if not path.is_file():
-            raise ModelError(f"{path} is missing. Copy it there, or correct the model in the profile.")
-        return path
+def _own_pooling(spec: S) -> dict[str, Any]:
+    """The pooling and steps that the model's own files ask for."""
+    if _pools_itself(spec):
+        return {"pooling": "graph", "steps": ()}
+    if not (modules := read_modules(spec)):
+        return {}
+    pooling, steps = modules
+    while isinstance(spec, EmbedderSpec) and steps and steps[-1].kind == "Normalize":
+        steps = steps[:-1]  # Every vector is normalised.
+    return {"pooling": pooling, "steps": steps}
 
-    # Importing the Hub's client costs memory and time that a model in a folder should not pay.
-    from worker.models.hub import download
 
-    return download(spec.source, spec.commit, name)
-
-
-def _verify(spec: ModelSpec, name: str) -> str:
-    path = _fetch(spec, name)
-    found = cache.sha256(path)
-    expected = spec.files.get(name) or _published_hash(path) or found
-    if found != expected:
-        remedy = "Restore it" if spec.is_folder else f"Delete {path.resolve()} to download it again"
-        raise ModelError(
-            f"{name} of {spec.source} is altered or cut short: expected SHA-256 {expected}, found {found}. "
-            f"{remedy}, or pin the new hash in the profile if the change is yours."
+def _pools_itself(spec: S) -> bool:
+    if spec.is_checkpoint:
+        if isinstance(spec, EmbedderSpec):
+            return False
+        return any(
+            name.endswith("ForSequenceClassification") for name in _config(spec).get("architectures") or []
         )
-    return found
+    ranks = _inspect(spec).ranks
+    if pooled := [rank for name, rank in ranks.items() if name in spec.POOLED_OUTPUTS]:
+        return pooled[0] != 3
+    name, rank = next(iter(ranks.items()))
+    return rank < 3 if rank else spec.pooling == "graph" and name not in TOKEN_OUTPUTS
 
 
-def _published_hash(path: Path) -> str | None:
-    """The Hub's cache links a large file to a blob named for its SHA-256, which covers unpinned models."""
-    blob = path.resolve()
-    return blob.name if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name) else None
+def _config(spec: ModelSpec) -> dict[str, Any]:
+    path = fetch(spec, CONFIG)
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"{path} is not a model's configuration: {error}. Restore it.") from error
 
 
-def _check_manifest(spec: ModelSpec, manifest: str) -> None:
-    listed = _fetch(spec, manifest).read_bytes().lower()
-    for name, found in spec.files.items():
-        if name != manifest and found.encode() not in listed:
-            raise ModelError(
-                f"{name} of {spec.source} has SHA-256 {found}, which {manifest} does not list. "
-                "Take all the model's files from one release."
-            )
+def _external_files(spec: ModelSpec) -> list[str]:
+    locations = [] if spec.is_checkpoint else _inspect(spec).external
+    return [str(PurePosixPath(spec.weights).parent / location) for location in locations]
 
 
-def _inspect(weights: Path, sha256: str) -> Any:
-    def inspect() -> tuple[list[str], bool]:
+def _inspect(spec: ModelSpec) -> _Published:
+    def inspect() -> object:
         from worker.models.graphs import published
 
-        return published.inspect(weights)
+        return published.inspect(fetch(spec, spec.weights))
 
-    return cache.remembered(sha256, inspect)
+    return _Published(*cache.remembered(verify(spec, spec.weights), inspect))
 
 
-def _built_graph(spec: ModelSpec, folder: Path) -> Path:
-    head = spec.pooling if isinstance(spec, EmbedderSpec) else "logit"
-    key = [spec.files[spec.weights], spec.files[CONFIG], head]
-    stem = cache.path_for(key)
+def _built_encoder(spec: S, folder: Path) -> Path:
+    if isinstance(spec, EmbedderSpec) and spec.pooling == "graph":
+        raise ModelError(
+            f'{spec.source} is a checkpoint and pools nothing. Set `pooling` to "mean" or "cls".'
+        )
+    output = _OUTPUTS.get(spec.pooling, "tokens")
 
-    def build() -> dict[str, str]:
-        # Imported only on a cold cache: onnx and protobuf would add to every worker's memory.
-        from worker.models.graphs.build import build_graphs
+    def build(stem: Path) -> None:
+        from worker.models.graphs.build import build_encoder
 
         log.info("building_graph", model=spec.source)
-        paths = build_graphs(folder / spec.weights, folder / CONFIG, head, stem)
-        return {path.name: cache.sha256(path) for path in paths}
+        build_encoder(folder / spec.weights, folder / CONFIG, output, stem)
 
-    def intact(hashes: dict[str, str]) -> bool:
-        paths = {stem.with_name(name): expected for name, expected in hashes.items()}
-        return all(path.exists() and cache.sha256(path) == expected for path, expected in paths.items())
-
-    cache.remembered(key, build, intact)
-    _check_positions(spec, json.loads((folder / CONFIG).read_bytes()))
+    stem = cache.files([spec.files[spec.weights], spec.files[CONFIG], output], build)
+    _check_positions(spec, _config(spec))
     return stem.with_suffix(".gpu.onnx")
+
+
+def _built_steps(spec: ModelSpec, steps: tuple[Step, ...], folder: Path) -> Path:
+    def build(stem: Path) -> None:
+        from worker.models.graphs.build import build_steps
+
+        build_steps(folder, steps, stem)
+
+    key = [[step.kind, *(spec.files[name] for name in step.files)] for step in steps]
+    return cache.files(key, build).with_suffix(".onnx")
 
 
 def _check_positions(spec: ModelSpec, config: dict[str, Any]) -> None:
     """Refuse a token limit at the start, instead of failing on the first text that reaches it."""
-    reserved = 0 if config["model_type"] == "bert" else config["pad_token_id"] + 1
+    reserved = config["pad_token_id"] + 1 if config["model_type"].endswith("roberta") else 0
     most = config["max_position_embeddings"] - reserved
     for field, limit in spec:
         if field.endswith("_tokens") and limit > most:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -18,6 +19,8 @@ from worker.models.providers import Provider
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_FEW_CHARACTERS = 4096  # Tokenising these takes about as long as handing them to a lane.
 
 
 class OutOfTime(Exception):
@@ -88,12 +91,18 @@ class Lanes:
                 option.terminate = True
         return [future.result() if future in done else None for future in futures]
 
-    def call(self, work: Callable[[], R], deadline: float | None) -> R:
-        """Do one piece of work on a lane, so at the lanes' priority, or raise `OutOfTime`."""
-        [result] = self.map(lambda *_: work(), [None], deadline)
-        if result is None:
+    def read(self, tokenise: Callable[[str], R], texts: Sequence[str], deadline: float | None) -> list[R]:
+        """Tokenise each text, or raise `OutOfTime`. Much text goes to a lane, and so runs at its priority."""
+        if sum(map(len, texts)) <= _FEW_CHARACTERS:
+            return [tokenise(text) for text in texts]
+
+        def until_stopped(_: None, options: RunOptions) -> list[R]:
+            return [tokenise(text) for text in takewhile(lambda _: not options.terminate, texts)]
+
+        [results] = self.map(until_stopped, [None], deadline)
+        if results is None:
             raise OutOfTime
-        return result
+        return results
 
 
 def _yield_to_others() -> None:

@@ -2,23 +2,20 @@
 
 import platform
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache as once
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
 import structlog
-from numpy.typing import NDArray
 from onnxruntime import RunOptions
 
 from worker.models import cache
 from worker.models.files import ModelFiles
 from worker.models.lanes import Lanes
-from worker.models.session import Precision, Session
+from worker.models.session import Floats, Precision, Session
 from worker.models.tokens import TokenRow
-
-Results = NDArray[np.float32]
 
 # Some belong together and some do not, so that a reranker's logits spread.
 SAMPLE_PAIRS = [
@@ -37,16 +34,16 @@ class Trial(NamedTuple):
     """How a kind of model is tried. `run` gives a result for each row of a pass."""
 
     rows: list[TokenRow]
-    run: Callable[[Session, list[TokenRow], RunOptions], Results]
+    run: Callable[[Session, list[TokenRow], RunOptions], Floats]
     tolerance: float  # the largest error of int8, as a share of how much the rows' results differ
 
 
-def open_session(files: ModelFiles[Any], lanes: Lanes, outputs: Sequence[str], trial: Trial) -> Session:
+def open_session(files: ModelFiles[Any], lanes: Lanes, trial: Trial) -> Session:
     """A published graph as it is. A checkpoint in int8 on a CPU, unless that harms it or is no faster."""
 
     @once
     def session(precision: Precision) -> Session:
-        return Session(files, lanes, outputs, precision)
+        return Session(files, lanes, precision)
 
     if not files.spec.is_checkpoint:
         return session("published")

@@ -11,8 +11,8 @@ from recallq.errors import ModelError
 from worker.models import batching
 from worker.models.files import prepare
 from worker.models.lanes import Lanes, OutOfTime
-from worker.models.precision import SAMPLE_PAIRS, Results, Trial, open_session
-from worker.models.session import Session
+from worker.models.precision import SAMPLE_PAIRS, Trial, open_session
+from worker.models.session import Floats, Session
 from worker.models.specs import RerankerSpec
 from worker.models.tokens import TokenRow, Tokens
 
@@ -28,8 +28,9 @@ class Reranker:
         self.spec = files.spec
         self.tokens = Tokens(files.tokenizer)
         self._lanes = lanes
-        rows = [row for row in self._rows(SAMPLE_PAIRS) if len(row.ids) <= spec.max_tokens]
-        self._session = open_session(files, lanes, ["logits"], Trial(rows, self._pass, _INT8_TOLERANCE))
+        limit = spec.max_tokens
+        rows = [TokenRow(row.ids[:limit], row.types[:limit]) for row in self._rows(SAMPLE_PAIRS)]
+        self._session = open_session(files, lanes, Trial(rows, self._pass, _INT8_TOLERANCE))
         self.precision = self._session.precision
         sample = self._session.run(self._rows([("a", "a")]), RunOptions())
         if sample.size != 1:
@@ -42,7 +43,7 @@ class Reranker:
     ) -> list[float | Unscored]:
         """Each pair's raw logit, or why it has none. Pairs start in the order given, and are never cut."""
         try:
-            rows = self._lanes.call(lambda: self._rows(pairs), deadline)
+            rows = self._rows(pairs, deadline)
         except OutOfTime:
             return ["out_of_time"] * len(pairs)
         fitting = [n for n, row in enumerate(rows) if len(row.ids) <= self.spec.max_tokens]
@@ -57,10 +58,11 @@ class Reranker:
                 scores[n] = "out_of_time" if logits is None else _finite(logits[place].item())
         return scores
 
-    def _rows(self, pairs: Sequence[tuple[str, str]]) -> list[TokenRow]:
+    def _rows(self, pairs: Sequence[tuple[str, str]], deadline: float | None = None) -> list[TokenRow]:
+        texts = list({text for pair in pairs for text in pair})
         # A text that fills the limit alone makes its pair too long, so the rest of it need not be read.
-        texts = {text for pair in pairs for text in pair}
-        ids = {text: self.tokens.head(text, self.spec.max_tokens) for text in texts}
+        heads = self._lanes.read(lambda text: self.tokens.head(text, self.spec.max_tokens), texts, deadline)
+        ids = dict(zip(texts, heads, strict=True))
         return [self.tokens.row(ids[query], ids[document]) for query, document in pairs]
 
     def _batches(self, lengths: list[int]) -> list[list[int]]:
@@ -82,7 +84,7 @@ class Reranker:
         length = max(64, 2 ** math.ceil(math.log2(tokens)))
         return max(1, _GPU_PASS_TOKENS // length), min(length, self.spec.max_tokens)
 
-    def _pass(self, session: Session, rows: list[TokenRow], options: RunOptions) -> Results:
+    def _pass(self, session: Session, rows: list[TokenRow], options: RunOptions) -> Floats:
         size, length = self._gpu_shape(len(rows[0].ids)) if self._fills_passes(session) else (len(rows), 0)
         return session.run(rows + rows[:1] * (size - len(rows)), options, length)[: len(rows)]
 

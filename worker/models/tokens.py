@@ -12,6 +12,10 @@ from recallq.errors import ModelError
 
 GAP = " … "
 _SLACK = 128  # Tokens read past those wanted, to keep them clear of the word that a slice broke.
+_CHARACTERS_A_TOKEN = 32
+# A hex dump, or the spaces that pad a table: much text, and to some tokenizers one token or none.
+_LONG_RUN = re.compile(r"(?<![!-~])[!-~]{500,}|(?<!\s)\s{500,}")
+_RUN_END = 120
 _BROKEN_LAST_WORD = re.compile(r"\s\S{0,20}\Z")
 _BROKEN_FIRST_WORD = re.compile(r"\A\S{0,20}\s")
 _UNKNOWN = "𒐫"  # A cuneiform number, to learn the id of "unknown": it is special, but controls nothing.
@@ -50,15 +54,23 @@ class Tokens:
             ids = self.ids(text[:size])
             if size >= len(text) or len(ids) > max_tokens + _SLACK:
                 return ids[:max_tokens]
-            size *= 2
+            size *= 4
 
     def count(self, text: str) -> int:
         return len(self.ids(text))
 
     def head_and_tail(self, text: str, max_tokens: int) -> str:
-        """The text if it fits; otherwise as much of both its ends as does, with a gap between them."""
-        if len(self.head(text, max_tokens + 1)) <= max_tokens:
+        """The text if it fits; otherwise as much of both its ends as does, with a gap between them.
+
+        A text also does not fit if it has far more characters than its tokens could hold words. So the cost
+        of this, and of all later work on the result, follows from `max_tokens` and not from the text.
+        """
+        most = _CHARACTERS_A_TOKEN * (max_tokens + _SLACK)
+        if len(text) > most:
+            text = _LONG_RUN.sub(lambda run: f"{run[0][:_RUN_END]} {run[0][-_RUN_END:]}", text)
+        if len(text) <= most and len(self.head(text, max_tokens + 1)) <= max_tokens:
             return text
+        reach = min(len(text), most - len(GAP)) // 2
 
         def head(length: int) -> str:
             return _BROKEN_LAST_WORD.sub("", text[:length]) + GAP if length else ""
@@ -66,8 +78,8 @@ class Tokens:
         def tail(length: int) -> str:
             return _BROKEN_FIRST_WORD.sub("", text[len(text) - length :])
 
-        start = head(_longest(lambda n: self.count(head(n)) <= max_tokens // 2, len(text)))
-        return start + tail(_longest(lambda n: self.count(start + tail(n)) <= max_tokens, len(text)))
+        start = head(_longest(lambda n: self.count(head(n)) <= max_tokens // 2, reach))
+        return start + tail(_longest(lambda n: self.count(start + tail(n)) <= max_tokens, reach))
 
     def row(self, *parts: list[int]) -> TokenRow:
         """One text's ids, or a pair's, with the model's special tokens around them."""

@@ -15,6 +15,11 @@ DEFAULT_PROFILE = "stem"
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 _MODELS = ("embedder", "reranker", "passage_reranker")
+_DESCRIBED_BY = {
+    "source": ("commit", "files", "manifest", "steps"),
+    "commit": ("files", "steps"),
+    "weights": ("files", "steps"),
+}
 _INT8_IS_AUTOMATIC = "Every checkpoint now runs in int8 on a CPU, unless RECALLQ_PRECISION is fp32."
 
 Table = dict[str, Any]
@@ -72,8 +77,7 @@ def _read(path: Path, extending: tuple[Path, ...]) -> Table:
                 "fit the profile again with `recallq calibrate SET --profile PROFILE --output FILE`."
             )
         if isinstance(spec := table.get(model), dict) and isinstance(source := spec.get("source"), str):
-            # Pins describe one source, so a new source inherits none.
-            table[model] = {"commit": False, "files": False} | spec | {"source": _place(source, path.parent)}
+            spec["source"] = _place(source, path.parent)
     parent = table.pop("extends", None)
     if parent is None:
         return _overlay({}, table)
@@ -82,7 +86,18 @@ def _read(path: Path, extending: tuple[Path, ...]) -> Table:
         raise ProfileError(
             f"{path}: extends: must name another profile, and one that does not lead back here"
         )
-    return _overlay(_read(_locate(parent, path.parent), extending), {"name": False} | table)
+    inherited = _read(_locate(parent, path.parent), extending)
+    for model in _MODELS:
+        if isinstance(inherited.get(model), dict) and isinstance(table.get(model), dict):
+            inherited[model] = _still_true(inherited[model], table[model])
+    return _overlay(inherited, {"name": False} | table)
+
+
+def _still_true(inherited: Table, changes: Table) -> Table:
+    """A parent's model, less the keys that describe files from which the changes lead away."""
+    moved = [key for key in _DESCRIBED_BY if changes.get(key, inherited.get(key)) != inherited.get(key)]
+    stale = {name for key in moved for name in _DESCRIBED_BY[key]}
+    return {key: value for key, value in inherited.items() if key not in stale}
 
 
 def _place(source: str, folder: Path) -> str:

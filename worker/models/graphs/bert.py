@@ -1,7 +1,21 @@
-"""BERT and XLM-R."""
+"""BERT and its close relatives: RoBERTa, XLM-R and DistilBERT."""
+
+from typing import Any
 
 from worker.models.graphs.encoder import GELU_LEAST, Encoder
-from worker.models.graphs.writer import Array
+from worker.models.graphs.writer import Array, Writer
+
+_DISTILBERT_NAMES = {
+    "transformer.layer": "encoder.layer",
+    "q_lin": "self.query",
+    "k_lin": "self.key",
+    "v_lin": "self.value",
+    "out_lin": "output.dense",
+    "sa_layer_norm": "attention.output.LayerNorm",
+    "ffn.lin1": "intermediate.dense",
+    "ffn.lin2": "output.dense",
+    "output_layer_norm": "output.LayerNorm",
+}
 
 
 class Bert(Encoder):
@@ -12,19 +26,18 @@ class Bert(Encoder):
         return self._first_token_layer(f"encoder.layer.{self.depth - 1}", self._layers(self.depth - 1))
 
     def logit(self) -> str:
-        graph = self.graph
-        bert, roberta = ("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj")
-        inner, outer = map(self.parameters, bert if self._is_bert else roberta)
-        return graph.exact_dense(graph.op("Tanh", graph.exact_dense(self.first_states(), *inner)), *outer)
+        if self.config["model_type"] == "bert":
+            return self._classify("pooler.dense", "Tanh", "classifier")
+        return self._classify("classifier.dense", "Tanh", "classifier.out_proj")
 
-    @property
-    def _is_bert(self) -> bool:
-        return bool(self.config["model_type"] == "bert")
+    def _classify(self, inner: str, activation: str, outer: str) -> str:
+        graph = self.graph
+        x = graph.op(activation, graph.exact_dense(self.first_states(), *self.parameters(inner)))
+        return graph.exact_dense(x, *self.parameters(outer))
 
     def _layers(self, count: int) -> str:
-        kind = self.config["hidden_act"], self.config.get("position_embedding_type", "absolute")
-        if kind != ("gelu", "absolute"):
-            raise ValueError(f"only GELU and absolute positions are built, not {kind}")
+        self.require("hidden_act", "gelu")
+        self.require("position_embedding_type", "absolute")
         x = self._embeddings()
         for n in range(count):
             x = self._layer(f"encoder.layer.{n}", x)
@@ -34,11 +47,12 @@ class Bert(Encoder):
         graph = self.graph
         x = self.words("embeddings.word_embeddings.weight")
         positions = self.tensor("embeddings.position_embeddings.weight")
-        types = self.tensor("embeddings.token_type_embeddings.weight")
-        if self._is_bert:
-            x = graph.op("Add", x, graph.op("Gather", graph.weight(types), self.read_input("token_type_ids")))
-        else:
-            positions = positions[self.config["pad_token_id"] + 1 :] + types[0]
+        kind, types = self.config["model_type"], "embeddings.token_type_embeddings.weight"
+        if kind == "bert":
+            table = graph.weight(self.tensor(types))
+            x = graph.op("Add", x, graph.op("Gather", table, self.read_input("token_type_ids")))
+        elif kind.endswith("roberta"):
+            positions = positions[self.config["pad_token_id"] + 1 :] + self.tensor(types)[0]
         x = graph.op("Add", x, graph.op("Gather", graph.weight(positions), self.positions()))
         return self._normalise("embeddings", x)
 
@@ -83,3 +97,25 @@ class Bert(Encoder):
 
     def _normalise(self, name: str, x: str) -> str:
         return self.normalise(f"{name}.LayerNorm", x, self.config["layer_norm_eps"])
+
+
+class DistilBert(Bert):
+    """BERT without token types, and with other names for the same things."""
+
+    def __init__(self, graph: Writer, config: dict[str, Any], tensors: Any, *, packed: bool) -> None:
+        as_in_bert = {
+            "hidden_size": config["dim"],
+            "num_attention_heads": config["n_heads"],
+            "num_hidden_layers": config["n_layers"],
+            "hidden_act": config["activation"],
+            "layer_norm_eps": 1e-12,
+        }
+        super().__init__(graph, config | as_in_bert, tensors, packed=packed)
+
+    def logit(self) -> str:
+        return self._classify("pre_classifier", "Relu", "classifier")
+
+    def _usual_name(self, name: str) -> str:
+        for own, usual in _DISTILBERT_NAMES.items():
+            name = name.replace(own, usual)
+        return super()._usual_name(name)

@@ -1,5 +1,6 @@
 """What all the encoders share: the layout of their tokens, attention, and reading the checkpoint."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,6 +11,7 @@ from worker.models.graphs.writer import Array, Writer
 
 GELU_LEAST = -0.17
 
+_PREFIX = re.compile(r"^(bert|roberta|distilbert|model)\.")
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 _TABLE_BLOCK = 4096
 
@@ -29,7 +31,8 @@ class Encoder(ABC):
         self.heads: int = config["num_attention_heads"]
         self.head_width = self.width // self.heads
         self.depth: int = config["num_hidden_layers"]
-        self._names = {_plain_name(name): name for name in tensors.keys()}  # noqa: SIM118 (not a dict)
+        stored = tensors.keys()
+        self._names = {self._usual_name(name): name for name in stored}
 
         mask = graph.op("Transpose", "attention_mask")
         self._grid = graph.op("Shape", mask)
@@ -121,8 +124,12 @@ class Encoder(ABC):
     def tensor(self, name: str) -> Array:
         return np.asarray(self._tensors.get_tensor(self._names[name]), np.float32)
 
+    def require(self, setting: str, value: str) -> None:
+        """Refuse a checkpoint with another value for a setting than its default, the one that is built."""
+        if (found := self.config.get(setting, value)) != value:
+            raise ValueError(f"its {setting} is {found}, and only {value} is built")
 
-def _plain_name(name: str) -> str:
-    """A tensor's name without its model's prefix, and with today's words for a LayerNorm's parameters."""
-    *path, last = name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model.").split(".")
-    return ".".join([*path, _OLD_NAMES.get(last, last)])
+    def _usual_name(self, name: str) -> str:
+        """A tensor's name without its model's prefix, and with today's words for a LayerNorm's parameters."""
+        *path, last = _PREFIX.sub("", name).split(".")
+        return ".".join([*path, _OLD_NAMES.get(last, last)])

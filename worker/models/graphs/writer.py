@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,6 +14,13 @@ from onnx import TensorProto, helper, numpy_helper
 Array = NDArray[Any]
 
 _PAGE = 4096
+_TOKENS = TensorProto.INT64, ["batch", "tokens"]
+_INPUTS = {
+    "input_ids": _TOKENS,
+    "attention_mask": _TOKENS,
+    "token_type_ids": _TOKENS,
+    "pooled": (TensorProto.FLOAT, ["batch", "width"]),
+}
 
 
 class WeightFile:
@@ -47,19 +55,17 @@ class Writer:
         self._nodes: dict[str, onnx.NodeProto] = {}
         self._weights: dict[str, TensorProto] = {}
 
-    def model(self, output: str) -> onnx.ModelProto:
-        """The finished graph. Like a published one, it takes ids, a mask and, if it reads them, type ids."""
+    def save(self, output: str, path: Path) -> None:
+        """Write the graph, with those of the usual inputs that it reads."""
         nodes = [*self._nodes.values(), helper.make_node("Identity", [output], ["output"])]
         read = {name for node in nodes for name in node.input}
         inputs = [
-            helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
-            for name in ("input_ids", "attention_mask", "token_type_ids")
-            if name in read
+            helper.make_tensor_value_info(name, *kind) for name, kind in _INPUTS.items() if name in read
         ]
         outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, None)]
         graph = helper.make_graph(nodes, "encoder", inputs, outputs, list(self._weights.values()))
         opsets = [helper.make_opsetid("", 20)] + [helper.make_opsetid("com.microsoft", 1)] * self.int8
-        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        path.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString())
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         """A node's output. Asking twice for the same node adds it once."""
