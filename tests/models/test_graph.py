@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -62,7 +63,7 @@ def test_the_shortened_last_layer_gives_the_first_token_of_the_full_one(models, 
     full, lanes = models("lite", "fp32")[0], Lanes(precision="fp32")
     first = full.spec.model_copy(update={"pooling": "cls"})
     rows = [full.tokens.row(full.tokens.ids(text)) for text in reference["texts"]]
-    states = Session(prepare(full.spec)._replace(spec=first), lanes, "fp32").run(rows, RunOptions())
+    states = Session(replace(prepare(full.spec), spec=first), lanes, "fp32").run(rows, RunOptions())
     first_token = Embedder(first, lanes)
     expected = states / np.linalg.norm(states, axis=1, keepdims=True)
     np.testing.assert_allclose(first_token.embed_passages(reference["texts"] * 8)[:7], expected, atol=1e-5)

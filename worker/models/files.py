@@ -6,6 +6,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -33,7 +34,8 @@ _OUTPUTS: dict[str, Output] = {"graph": "logit", "cls": "first_token"}
 log = structlog.get_logger()
 
 
-class ModelFiles(NamedTuple, Generic[S]):
+@dataclass(frozen=True)
+class ModelFiles(Generic[S]):
     spec: S
     tokenizer: Path
     graph: Path  # the published one, or the one that was built for a GPU
