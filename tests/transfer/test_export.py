@@ -6,6 +6,7 @@ import pytest
 from recallq import Document, Fact, Skill
 from worker.transfer.export import export_memories, replacing
 from worker.transfer.imports import read_rows
+from worker.transfer.imports.storing import Stored, store_rows
 
 AWKWARD = ' \ufeffa\r\nb\u2028\x85\0\x1b[2J\x9b"\\ Žofie 烤鸭 😀 '
 MEMORIES = [
@@ -56,3 +57,31 @@ def test_an_interrupted_export_leaves_the_older_one_and_nothing_else(tmp_path):
         interrupt()
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "older"
+
+
+def test_times_examples_and_retired_facts_survive_an_export(client, tmp_path):
+    client.remember(
+        "alice", [Fact(id=name, text=f"Lives in {name}", created_at="2020-01-01T00:00Z") for name in "ab"]
+    )
+    client.remember(
+        "alice",
+        [
+            Fact(id="c", text="Lives in Graz", replaces=["a"], examples=["Find me a flat"]),
+            Fact(id="forgotten", text="Lives in Linz", replaces=["b"]),
+            Skill(name="ship", description="Ships", manual=True),
+        ],
+    )
+    client.forget("alice", ["forgotten"])
+
+    def stored():
+        return {memory.id: memory.model_dump() for memory in client.memories("alice")}
+
+    before, path = stored(), tmp_path / "backup.jsonl"
+    assert (before["a"]["replaced_by"], before["b"]["replaced_by"]) == ("c", "forgotten")
+    with replacing(path) as file:
+        export_memories(client, "alice", file)
+    for order in (list, reversed):
+        client.erase("alice")
+        for row in order(list(read_rows(path))):  # a batch each
+            assert list(store_rows(client.importer(), [row])) == [Stored("alice", 1)]
+        assert stored() == before

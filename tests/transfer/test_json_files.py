@@ -32,6 +32,7 @@ def test_rows_name_their_scope_and_kind_or_take_the_defaults(tmp_path):
     ("line", "cause"),
     [
         (b'{"text": "private', "is not valid JSON: Unterminated string starting at column 10"),
+        (b'{"text": null, "scope": "s"}', "text: is blank"),
         (b'["private"]', "is not a JSON object"),
         (b'{"text": "private caf\xe9"}', "is not UTF-8"),
         (b'{"text": "private"}', "names no scope; pass --scope"),
@@ -92,7 +93,7 @@ def test_a_json_file_that_was_cut_keeps_its_whole_rows_and_says_so(tmp_path):
     [
         ("[" * 100_000, "nests too deeply"),
         ("[] trailing", "not valid JSON"),
-        ("", "not valid JSON"),
+        ("", "is empty"),
     ],
     ids=["deep", "joined", "empty"],
 )

@@ -57,9 +57,10 @@ def test_a_memory_is_sensitive_however_its_metadata_says_so(tmp_path, metadata, 
     assert fact.sensitive == sensitive
 
 
+@pytest.mark.parametrize("written", ["2025-12-31", "31 Dec 2025", "2026-01-01T00:00Z"])
 @pytest.mark.parametrize("key", ["expiration_date", "expirationDate"])
-def test_a_memory_lasts_through_the_day_on_which_it_expires(tmp_path, key):
-    [row], _ = read_result(tmp_path, [{"memory": "Has the hire car", key: "2025-12-31"}])
+def test_a_memory_lasts_through_the_day_on_which_it_expires(tmp_path, key, written):
+    [row], _ = read_result(tmp_path, [{"memory": "Has the hire car", key: written}])
     assert row.memory.expires_at == NEW_YEAR
 
 

@@ -1,6 +1,9 @@
+import random
 
+import pytest
 
 from recallq import Document, Fact, limits
+from tests.support.import_files import read
 from worker.transfer.imports import BadRow, Row
 from worker.transfer.imports.report import Report
 from worker.transfer.imports.storing import Erased, Stored, store_rows
@@ -43,3 +46,47 @@ def test_an_erased_scopes_rows_count_as_neither_imported_nor_bad():
     for outcome in Stored("alice", 250), Stored("bob", 1), Erased("alice", 350):
         report.add(outcome)
     assert report.as_json() == {"imported": 1, "bad": 0, "bad_rows": [], "erased": {"alice": 600}}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_facts_replace_each_other_in_any_order_and_across_batches(client, seed):
+    facts = [Fact(id=str(n), text=f"Home {n}", replaces=[str(n - 1)] if n % 100 else []) for n in range(600)]
+    random.Random(seed).shuffle(facts)
+    for _ in range(2):
+        assert (
+            sum(
+                stored.rows
+                for stored in store_rows(client.importer(), rows(facts))
+                if isinstance(stored, Stored)
+            )
+            == 600
+        )
+        successors = {int(fact.id): fact.replaced_by for fact in client.memories("alice")}
+        assert successors == {n: str(n + 1) if (n + 1) % 100 else None for n in range(600)}
+
+
+def test_a_circle_or_an_unknown_id_in_replaces_is_a_bad_row(client):
+    links = {"a": ["b"], "b": ["a"], "c": ["absent"], "d": ["e"], "e": []}
+    facts = [Fact(id=name, text=name, replaces=older) for name, older in links.items()]
+    bad = [row for row in store_rows(client.importer(), rows(facts)) if isinstance(row, BadRow)]
+    assert sorted(row.place for row in bad) == ["a.csv:1", "a.csv:2", "a.csv:3"]
+    assert {fact.id: fact.replaced_by for fact in client.memories("alice")} == {"d": None, "e": "d"}
+
+
+@pytest.mark.parametrize(
+    ("name", "repeat"),
+    [
+        ("a.jsonl", '{"text": "Has asthma", "id": "a", "pinned": null}'),
+        ("a.json", '[{"memory": "Has asthma", "id": "a", "metadata": null}]'),
+        ("a.csv", "id,text,pinned,sensitive,tags\na,Has asthma,,,\n"),
+    ],
+)
+def test_a_row_clears_only_the_flags_that_it_names(client, tmp_path, name, repeat):
+    def stored_after(name, content):
+        list(store_rows(client.importer(), read(tmp_path / name, content)[0]))
+        fact = client.get("alice", "a")
+        return fact.pinned, fact.sensitive, fact.tags
+
+    client.remember("alice", [Fact(id="a", text="Has asthma", pinned=True, sensitive=True, tags=["health"])])
+    assert stored_after(name, repeat) == (True, True, ("health",))
+    assert stored_after("b.csv", "id,text,pinned\na,Has asthma,no\n") == (False, True, ("health",))

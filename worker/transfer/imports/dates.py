@@ -18,11 +18,17 @@ _ZONE_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-])")
 _LONGEST = 80
 
 
+class LastDay(str):
+    """An expiry as mem0 means it: a day without a time lasts to its end."""
+
+
 def parse_date(field: str, value: object, order: DateOrder | None) -> datetime:
     """A time without a zone is UTC, and a day without a time is its start."""
     text = str(value).strip()[:_LONGEST]
     try:
         moment = _parse(text, order)
+        if isinstance(value, LastDay) and ":" not in text and not _UNIX_TIME.fullmatch(text):
+            moment += timedelta(days=1)
     except InvalidInput as error:
         raise InvalidInput(f"{field}: {error}") from None
     except (ValueError, ArithmeticError):

@@ -49,6 +49,8 @@ def read_lines(path: Path, note: Note) -> Iterator[RawRow | BadRow]:
 def read_json(path: Path, note: Note) -> Iterator[RawRow | BadRow]:
     with open_text(path) as file:
         first_line = file.readline(64 * limits.KIB)
+        if not first_line:
+            raise InvalidInput("is empty")
         # The MCP memory server writes JSON Lines to memory.json.
         if not isinstance(_parse_line(first_line, ""), dict):
             yield from _read_values(JsonStream(file, first_line), str(path), note)

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date, timedelta
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
+from worker.transfer.imports.dates import LastDay
 from worker.transfer.imports.mcp import relation_fields
 from worker.transfer.imports.names import METADATA_PREFIX, suggests_sensitive
 from worker.transfer.imports.rows import BadRow, RawRow
@@ -32,10 +31,10 @@ def translate(item: dict[str, Any]) -> dict[str, Any]:
     fields = {"scope": _owner(item), "sensitive": _is_sensitive(item.get("metadata"))}
     for key, value in item.items():
         name = to_snake(key)  # The JavaScript SDK spells `userId`.
-        if name in _DROPPED or value in (None, ""):
+        if name in _DROPPED or (value in (None, "") and name != "memory"):
             continue
         if name == "expiration_date":
-            value = _end_of_day(value)
+            value = LastDay(value)
         fields[METADATA_PREFIX + name if name in _KEPT else _RENAMED.get(name, key)] = value
     return fields
 
@@ -109,13 +108,6 @@ def _is_sensitive(metadata: object) -> bool | None:
     ]
     marked = any(mark not in _HARMLESS if _LEVEL.fullmatch(key) else mark in _TRUE for key, mark in marks)
     return marked or None
-
-
-def _end_of_day(value: object) -> object:
-    """mem0 serves a memory all through the day on which it expires."""
-    with suppress(ValueError, OverflowError):
-        return date.fromisoformat(str(value)) + timedelta(days=1)
-    return value
 
 
 def _words(text: object) -> set[str]:

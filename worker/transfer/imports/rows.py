@@ -69,7 +69,7 @@ class RowBuilder:
             fields, others = _sort_fields(given)
             kind = _take_kind(fields)
             if kind is not Skill and "text" not in fields:
-                fields["text"] = _take_text(others)
+                fields["text"] = _take_text(others, raw)
             if kind is Fact:
                 others |= {name: fields.pop(name) for name in _unknown_to_facts(fields)}
             scope = self._take_scope(fields)
@@ -139,8 +139,10 @@ def _take_kind(fields: dict[str, Any]) -> type[Fact | Skill | Document]:
     return kind
 
 
-def _take_text(others: dict[str, Any]) -> object:
+def _take_text(others: dict[str, Any], raw: RawRow) -> object:
     name = text_name(others)
+    if name is None and ("text" in raw.fields or text_name(raw.fields)):
+        raise InvalidInput("text: is blank")
     if name is None:
         raise WrongLayout("has no `text`; give that name to the field that holds the memory")
     if name == "content" and others.get("role") in ("user", "assistant", "system", "tool"):

@@ -80,7 +80,8 @@ def _read_cells(columns: list[str], cells: list[str]) -> dict[str, Any]:
         raise InvalidInput(
             f"has {len(cells)} cells under {len(columns)} columns; quote text that holds the delimiter"
         )
-    return {column: _read_cell(column, cell) for column, cell in zip(columns, cells, strict=False) if cell}
+    filled = {column: _read_cell(column, cell) for column, cell in zip(columns, cells, strict=False) if cell}
+    return dict.fromkeys(columns) | filled
 
 
 def _read_cell(column: str, cell: str) -> object:
