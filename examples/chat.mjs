@@ -16,16 +16,16 @@ async function call(path, { body, query } = {}) {
 
 const scope = "examples/node";
 const memories = [
-  { text: "Alice is vegetarian and does not eat meat or fish." },
+  { text: "Alice is vegetarian.", examples: ["What should I cook?", "Where shall we eat?"] },
   { text: "Alice's car is a blue Skoda." },
 ];
 await call("memories", { body: { scope, memories } });
 
 // With nothing to do between these two calls, POST the same body to /v1/select instead.
-const { turn_id } = await call("turns", { body: { scope, message: "Does Alice eat meat?", deadline: 10 } });
+const { turn_id } = await call("turns", { body: { scope, message: "Any ideas for dinner?", deadline: 10 } });
 const selection = await call("selection", { query: { scope, turn_id, timeout: 15 } });
 
 console.log(`Status: ${selection.status}`);
-for (const fact of selection.facts) console.log(`Known: ${fact.text}`);
+console.log(selection.prompt);
 
 await call("erase", { body: { scope } });

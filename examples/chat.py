@@ -6,30 +6,29 @@ from recallq import AsyncClient, Fact, Overloaded, Selection, Skill, Unavailable
 
 MEMORY_GAP = "Some of what you know about this user could not be recalled. Ask before you assume."
 
+Messages = list[dict[str, str]]
+
 
 async def build_prompt(
-    memory: AsyncClient, user: str, message: str, history: list[str], deadline: float
-) -> str:
+    memory: AsyncClient, user: str, history: Messages, message: str, deadline: float = 5
+) -> Messages:
+    """The messages to send to a chat model."""
     try:
-        # Submit first, so that the workers score the turn while the handler does its other work.
-        turn_id = await memory.submit_turn(user, message, history=history, deadline=deadline)
-        instructions = await load_instructions()
-        selection = await memory.selection(user, turn_id)  # final by the deadline, even with no workers
+        selection = await memory.select(user, message, history=history[-50:], deadline=deadline)
+        remembered = [selection.prompt(), MEMORY_GAP if has_gap(selection) else ""]
     except (Overloaded, Unavailable):
-        return "\n".join([await load_instructions(), MEMORY_GAP, f"User: {message}"])
-    return "\n".join([instructions, *describe(selection), f"User: {message}"])
+        remembered = [MEMORY_GAP]
+    return [
+        {"role": "system", "content": "You are a helpful assistant."},
+        *history,
+        # Memories change every turn. Placed last, they leave the provider's cache of the rest intact.
+        {"role": "user", "content": "\n\n".join(filter(None, [*remembered, message]))},
+    ]
 
 
-def describe(selection: Selection) -> list[str]:
-    # Every final selection is usable: `partial` holds what passed in time, `expired` the pinned facts.
-    lines = [f"Known: {fact.text}" for fact in selection.facts]
-    lines += [f"Skill {skill.name}: {skill.body or skill.description}" for skill in selection.skills]
-    return lines if selection.status == "complete" else [*lines, MEMORY_GAP]
-
-
-async def load_instructions() -> str:
-    """Stands for whatever else a handler awaits: its database, moderation, a list of tools."""
-    return "You are a helpful assistant."
+def has_gap(selection: Selection) -> bool:
+    """Every selection is usable, but time may have run out, or a large import may still be embedding."""
+    return selection.status != "complete" or any(warning.code == "backlog" for warning in selection.warnings)
 
 
 async def main() -> None:
@@ -38,17 +37,21 @@ async def main() -> None:
             "example-chat",
             [
                 Fact(text="Alice likes short answers.", pinned=True),
-                Fact(text="Alice is vegetarian and does not eat meat or fish."),
-                Fact(text="Alice's car is a blue Skoda."),
+                Fact(text="Alice is vegetarian.", examples=["What should I cook?", "Where shall we eat?"]),
+                Fact(text="Alice drives a blue Skoda."),
                 Skill(
                     name="book-table",
-                    description="Books a table at a restaurant for dinner.",
+                    description="Books a table at a restaurant.",
                     body="Ask for the day and the number of guests, then book.",
                 ),
             ],
         )
-        message = "Book a table for dinner at a restaurant. Does Alice eat meat?"
-        print(await build_prompt(memory, "example-chat", message, history=[], deadline=5))
+        history = [
+            {"role": "user", "content": "My sister is in town on Friday."},
+            {"role": "assistant", "content": "Lovely! Do you have plans?"},
+        ]
+        prompt = await build_prompt(memory, "example-chat", history, "Book us a table somewhere for dinner")
+        print(prompt[-1]["content"])
         await memory.erase("example-chat")
 
 

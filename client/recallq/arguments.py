@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, StrictBool, TypeAdapter, ValidationError
 
 from recallq import limits
 from recallq.errors import InvalidInput
-from recallq.fields import Input, Name, Record, Tags, describe
+from recallq.fields import Name, Record, Tags, describe
 from recallq.memories import Kind, Memory
 
 T = TypeVar("T")
@@ -70,12 +70,3 @@ tags = _Argument[tuple[str, ...]]("tags", Tags)
 newest_first = _Argument[bool]("newest_first", StrictBool)
 ids = _Batch[str]("ids", tuple[Name, ...])
 memories = _Batch[Memory]("memories", tuple[Memory, ...])
-
-
-class Arguments(Input):
-    scope: Name = ""
-    timeout: Annotated[float, Field(ge=0)] | None = None
-
-    @classmethod
-    def _has_default(cls, name: str) -> bool:
-        return False

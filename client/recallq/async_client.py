@@ -1,22 +1,47 @@
 """The client for asyncio. Short calls borrow a thread from the loop; a wait holds none."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import partial
 from typing import Self, TypeVar, Unpack
 
 from recallq import arguments, waiting
-from recallq.client import Client, Importer, Memories, SearchOptions, TurnOptions, submit_search
-from recallq.memories import Memory
+from recallq.client import (
+    Changes,
+    Client,
+    Filters,
+    Importer,
+    Memories,
+    SearchOptions,
+    TurnOptions,
+    checked_search,
+    checked_turn,
+)
+from recallq.memories import Fact, Kind, Memory
+from recallq.requests import Duplicates
 from recallq.results import SearchResult, Selection
-from recallq.store.jobs import job_id
 
 T = TypeVar("T")
 
 
+def _documented_as(original: type) -> Callable[[type[T]], type[T]]:
+    """Give each public method the docstring of the original's method of that name."""
+
+    def document(kind: type[T]) -> type[T]:
+        for name, method in vars(kind).items():
+            if not name.startswith("_"):
+                method.__doc__ = getattr(original, name).__doc__
+        return kind
+
+    return document
+
+
+@_documented_as(Client)
 class AsyncClient:
-    """Has the methods of `Client`, which documents them."""
+    """`Client` for asyncio, with the same arguments, methods and errors.
+
+    `memories` and `scopes` are read with `async for`. A waiting turn holds no thread and no connection.
+    """
 
     def __init__(self, url: str | None = None, *, broker_url: str | None = None, prefix: str | None = None):
         self._client = Client(url, broker_url=broker_url, prefix=prefix)
@@ -28,19 +53,34 @@ class AsyncClient:
     def importer(self) -> "AsyncImporter":
         return AsyncImporter(self._client.importer())
 
+    async def update(self, /, scope: str, id: str, **changes: Unpack[Changes]) -> Memory:
+        return await asyncio.to_thread(self._client.update, scope, id, **changes)
+
     async def wait_embedded(self, scope: str, timeout: float | None = 60) -> None:
-        await self._wait(waiting.for_vectors(self.store, scope, timeout))
+        await waiting.for_vectors(self.store, arguments.scope(scope), timeout).result_async()
 
     async def get(self, scope: str, id: str) -> Memory | None:
         return await asyncio.to_thread(self._client.get, scope, id)
 
-    def memories(self, scope: str) -> AsyncIterator[Memory]:
-        return _all_pages(partial(self._client.memory_page, scope))
+    def memories(self, scope: str, **filters: Unpack[Filters]) -> AsyncIterator[Memory]:
+        return _all_pages(partial(self._client.memory_page, scope, **filters))
 
     async def memory_page(
-        self, scope: str, cursor: str | None = None, limit: int = 500
+        self,
+        scope: str,
+        cursor: str | None = None,
+        limit: int = 500,
+        *,
+        kind: Kind | None = None,
+        tags: Sequence[str] = (),
+        newest_first: bool = False,
     ) -> tuple[list[Memory], str | None]:
-        return await asyncio.to_thread(self._client.memory_page, scope, cursor, limit)
+        return await asyncio.to_thread(
+            self._client.memory_page, scope, cursor, limit, kind=kind, tags=tags, newest_first=newest_first
+        )
+
+    async def count(self, scope: str, *, kind: Kind | None = None, tags: Sequence[str] = ()) -> int:
+        return await asyncio.to_thread(self._client.count, scope, kind=kind, tags=tags)
 
     def scopes(self) -> AsyncIterator[str]:
         return _all_pages(self._client.scope_page)
@@ -48,11 +88,21 @@ class AsyncClient:
     async def scope_page(self, cursor: str | None = None, limit: int = 500) -> tuple[list[str], str | None]:
         return await asyncio.to_thread(self._client.scope_page, cursor, limit)
 
+    async def duplicates(self, scope: str, *, deadline: float = 30) -> list[list[Fact]]:
+        wait = waiting.for_duplicates(self.store, arguments.scope(scope), Duplicates(deadline=deadline))
+        return await wait.result_async()
+
     async def forget(self, scope: str, ids: Iterable[str]) -> int:
         return await asyncio.to_thread(self._client.forget, scope, ids)
 
     async def erase(self, scope: str) -> int:
         return await asyncio.to_thread(self._client.erase, scope)
+
+    async def select(
+        self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
+    ) -> Selection:
+        wait = waiting.for_turn(self.store, *checked_turn(scope, turn_id, message, options))
+        return await wait.result_async()
 
     async def submit_turn(
         self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
@@ -60,19 +110,11 @@ class AsyncClient:
         return await asyncio.to_thread(self._client.submit_turn, scope, message, turn_id=turn_id, **options)
 
     async def selection(self, scope: str, turn_id: str, timeout: float | None = None) -> Selection:
-        scope, turn_id = arguments.scope(scope), arguments.turn_id(turn_id)
-        wait = waiting.for_job(self.store, scope, turn_id, timeout)
-        return (await self._wait(wait, job_id(scope, turn_id))).selection(turn_id)
-
-    async def select(
-        self, scope: str, message: str, *, turn_id: str | None = None, **options: Unpack[TurnOptions]
-    ) -> Selection:
-        return await self.selection(scope, await self.submit_turn(scope, message, turn_id=turn_id, **options))
+        wait = waiting.for_selection(self.store, arguments.scope(scope), arguments.turn_id(turn_id), timeout)
+        return await wait.result_async()
 
     async def search(self, scope: str, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
-        turn_id = await asyncio.to_thread(submit_search, self.store, scope, query, options)
-        wait = waiting.for_job(self.store, scope, turn_id, None)
-        return (await self._wait(wait, job_id(scope, turn_id))).search_result()
+        return await waiting.for_search(self.store, *checked_search(scope, query, options)).result_async()
 
     async def ready(self) -> bool:
         return await asyncio.to_thread(self._client.ready)
@@ -86,23 +128,11 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _wait(self, wait: waiting.Wait[T], job: str | None = None) -> T:
-        finished, loop = asyncio.Event(), asyncio.get_running_loop()
 
-        def notify() -> None:
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(finished.set)
-
-        with self.store.listener.watching(job, notify) if job else nullcontext():
-            while not isinstance(pause := await asyncio.to_thread(waiting.step, wait), tuple):
-                timer = loop.call_later(pause, finished.set)
-                await finished.wait()
-                timer.cancel()
-                finished.clear()
-        return pause[0]
-
-
+@_documented_as(Importer)
 class AsyncImporter:
+    """`Importer` for asyncio."""
+
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
 

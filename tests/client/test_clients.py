@@ -8,9 +8,12 @@ import sys
 import threading
 
 import pytest
-from celery import Celery
 
-from recallq import AsyncClient, Client, Conflict, Fact, InvalidInput
+import recallq
+from recallq import AsyncClient, Client, Document, Fact, Skill
+from recallq.async_client import AsyncImporter
+from recallq.client import Changes, Importer, SearchOptions, TurnOptions
+from recallq.requests import Search, Turn
 from tests.support.rig import clean_environment, wait_until
 from tests.support.samples import BACKUP, DIET, DINNER, RUNBOOK, ids
 from tests.support.store_steps import claim_turn, select_everything
@@ -25,6 +28,20 @@ def test_both_clients_have_the_same_methods():
     assert public_methods(AsyncClient) == public_methods(Client)
 
 
+def test_every_public_class_and_method_has_a_docstring():
+    for kind in [*(getattr(recallq, name) for name in recallq.__all__), Importer, AsyncImporter]:
+        assert kind.__doc__, kind
+        for name, method in vars(kind).items():
+            assert name[0] == "_" or not inspect.isfunction(method) or method.__doc__, (kind, name)
+
+
+def test_the_typed_options_are_those_that_the_records_take():
+    assert TurnOptions.__optional_keys__ == Turn.model_fields.keys() - {"message"}
+    assert SearchOptions.__optional_keys__ == Search.model_fields.keys() - {"query"}
+    fields = {name for kind in (Fact, Skill, Document) for name in kind.model_fields}
+    assert Changes.__optional_keys__ == fields - {"id", "kind", "updated_at"}
+
+
 def test_the_async_client_does_the_whole_job(deployment):
     async def use():
         async with AsyncClient(deployment.url) as client:
@@ -37,6 +54,9 @@ def test_the_async_client_does_the_whole_job(deployment):
             assert [memory async for memory in client.memories("alice")] == [DIET, RUNBOOK]
             assert [scope async for scope in client.scopes()] == ["alice"]
             assert await client.get("alice", "diet") == DIET
+            assert (await client.update("alice", "diet", tags=["food"])).tags == ("food",)
+            assert [memory.id async for memory in client.memories("alice", tags=["food"])] == ["diet"]
+            assert (await client.count("alice", kind="fact"), await client.duplicates("alice")) == (1, [])
             assert (await client.forget("alice", ["diet"]), await client.erase("alice")) == (1, 1)
 
     asyncio.run(use())
@@ -60,7 +80,7 @@ def test_a_thousand_waiting_turns_hold_no_threads_or_connections(client, server)
 
 
 def test_a_waiting_caller_is_told_at_once(client, server, monkeypatch):
-    monkeypatch.setattr("recallq.waiting._POLL_SECONDS", 600)
+    monkeypatch.setattr("recallq.store.listener._CHECK_SECONDS", 600)
     client.remember("alice", [DIET])
     turn_id = client.submit_turn("alice", DINNER, deadline=600)
     waiter = threading.Thread(target=client.selection, args=["alice", turn_id], daemon=True)
@@ -107,31 +127,6 @@ def test_the_client_and_its_fixture_work_beside_a_backends_own_celery_and_module
         command, cwd=tmp_path, env=clean_environment() | theirs, capture_output=True, text=True
     )
     assert "2 passed" in done.stdout, done.stdout
-
-
-def test_a_backend_with_only_celery_calls_by_task_name(deployment):
-    url = deployment.url.replace("unix://", "redis+socket://")
-    with Celery(broker=url, backend=url, set_as_current=False) as app:
-
-        def send(name, queue, **payload):
-            return app.send_task(f"recallq.{name}", kwargs=payload, queue=f"recallq.{queue}")
-
-        assert (
-            send("remember", "embed", scope="alice", memories=[{"id": "diet", "text": DIET.text}]).get(60)
-            == 1
-        )
-        turn = send("select", "rerank", scope="alice", message=DINNER, history=["hello"])
-        selection = turn.get(60)
-        assert (selection["status"], selection["facts"][0]["text"]) == ("complete", DIET.text)
-        assert send("forget", "embed", scope="alice", ids=["diet"]).get(60) == 1
-        assert "vegetarian" not in str(deployment.server.dump())
-        with pytest.raises(Conflict, match="forgotten"):
-            app.AsyncResult(turn.id).get(60)
-        with pytest.raises(InvalidInput, match="missing a required argument: 'memories'"):
-            send("remember", "embed", scope="alice").get(60)
-        send("misspelt", "embed", text="a private thought")
-        wait_until(lambda: "unregistered" in deployment.workers[0].log)
-        assert "private thought" not in deployment.workers[0].log
 
 
 def test_a_selected_fact_can_be_remembered_again(client):

@@ -1,7 +1,6 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from recallq import AsyncClient
 from tests.support.serving import AUTHORISED, TOKEN
 from worker.http import create_app
 
@@ -23,7 +22,7 @@ NAMES = [
 
 
 def connect(url):
-    return TestClient(create_app(AsyncClient(url), TOKEN), headers=AUTHORISED, base_url="http://api/v1")
+    return TestClient(create_app(TOKEN, url), headers=AUTHORISED, base_url="http://api/v1")
 
 
 @pytest.fixture
@@ -70,6 +69,50 @@ def test_memories_are_paged_and_erased(http):
     assert http.post("/erase", json={"scope": "alice"}).json() == {"erased": 3}
 
 
+def test_memories_are_edited_retired_filtered_and_counted(http):
+    def listed(**filters):
+        page = http.get("/memories", params={"scope": "a", **filters}).json()
+        return [memory["id"] for memory in page["memories"]]
+
+    def update(id, **changes):
+        return http.post("/update", json={"scope": "a", "id": id, "changes": changes})
+
+    for memory in (
+        {"id": "old", "text": "In Brno", "tags": ["home"]},
+        {"id": "new", "text": "In Graz", "tags": ["city"], "replaces": ["old"]},
+        {"kind": "skill", "name": "book", "description": "Books"},
+    ):
+        http.post("/memories", json={"scope": "a", "memories": [memory]})
+    assert listed(tags=["home", "city"], newest_first=True) == ["new", "old"]
+    assert listed(kind="skill") == ["book"]
+    assert http.get("/count", params={"scope": "a", "kind": "fact"}).json() == {"count": 2}
+    assert update("old", examples=["Where?"]).json()["replaced_by"] == "new"
+    restored = update("old", replaced_by=None).json()
+    assert (restored["replaced_by"], restored["examples"], restored["tags"]) == (None, ["Where?"], ["home"])
+    assert refusal(update("absent", pinned=True)) == (404, "not_found")
+    assert refusal(update("old", scope="b")) == refusal(update("book", pinned=True)) == (422, "invalid_input")
+
+
+def test_a_query_parameter_that_would_be_ignored_is_refused(http):
+    for path, cause in {
+        "/memories?scope=a&tag=food": "tag: is not a query parameter of this route, which takes cursor, kind",
+        "/memories?scope=a&scope=b": "scope: may be given only once",
+        "/scopes?scope=a": "scope: is not",
+    }.items():
+        response = http.get(path)
+        assert (response.status_code, cause in response.text) == (422, True)
+    assert http.post("/erase?dry_run=true", json={"scope": "a"}).status_code == 422
+
+
+def test_a_large_body_is_parsed_in_another_process_with_the_same_answers(http, client, monkeypatch):
+    monkeypatch.setattr("recallq.AsyncClient.remember", None)  # in this process only
+    memories = [{"id": str(n), "text": "x" * 1000} for n in range(200)]
+    stored = http.post("/memories", json={"scope": "a", "memories": memories})
+    assert (len(stored.json()["ids"]), client.count("a")) == (200, 200)
+    refused = http.post("/memories", json={"scope": "a", "memories": [*memories, {"text": " "}]})
+    assert (refusal(refused), "memories.200" in refused.text) == ((422, "invalid_input"), True)
+
+
 def test_with_no_workers_a_turn_is_pending_and_then_expires_with_its_pinned_facts(http):
     http.post(
         "/memories", json={"scope": "a", "memories": [{"text": "Tea", "pinned": True}, {"text": "Cake"}]}
@@ -80,7 +123,10 @@ def test_with_no_workers_a_turn_is_pending_and_then_expires_with_its_pinned_fact
     assert polled.json()["status"] == "pending"
     selection = http.post("/select", json={"scope": "a", "message": "Hello", "deadline": 0.05}).json()
     assert (selection["status"], [fact["text"] for fact in selection["facts"]]) == ("expired", ["Tea"])
+    assert "] Tea\n" in selection["prompt"]
     assert refusal(http.get("/ready")) == (503, "unavailable")
+    status = http.get("/status").json()
+    assert (status["overview"]["ready"], status["overview"]["memories"], status["switch"]) == (False, 2, None)
 
 
 def test_the_clients_errors_become_statuses(server, monkeypatch):
@@ -122,7 +168,7 @@ def test_every_path_but_health_needs_the_token(http):
     paths = http.get("http://api/openapi.json").json()["paths"]
     requests = [(method, path) for path in paths for method in paths[path] if path != "/v1/health"]
     del http.headers["Authorization"]
-    for method, path in [*requests, ("get", "/openapi.json"), ("get", "/absent")]:
+    for method, path in [*requests, ("get", "/openapi.json"), ("post", "/mcp"), ("get", "/absent")]:
         assert refusal(http.request(method, f"http://api{path}")) == (401, "unauthorized")
     for wrong in [
         b"Bearer",
@@ -147,5 +193,6 @@ def test_workers_answer_turns_and_searches(deployment):
         deployment.client.wait_embedded("a")
         selection = http.post("/select", json={"scope": "a", "message": "Does Alice eat meat?"}).json()
         found = http.post("/search", json={"scope": "a", "query": "What precedes a migration?"}).json()
+        assert http.post("/duplicates", json={"scope": "a"}).json() == {"groups": []}
     assert (selection["status"], [fact["id"] for fact in selection["facts"]]) == ("complete", ["diet"])
     assert [passage["document_id"] for passage in found["passages"]] == ["runbook"]

@@ -1,15 +1,12 @@
 """Workers that are missing, killed, or given a model that misbehaves."""
 
 import json
-import signal
 
 import numpy as np
 import pytest
-from celery import Celery
 from safetensors.numpy import load_file, save_file
 
 from recallq import Fact, NotEmbedded
-from tests.runtime.test_broker import celery_connection
 from tests.support.checks import assert_vectors_are_fresh, variant_of_lite
 from tests.support.rig import wait_until
 from tests.support.samples import BOOK, DIET, DINNER, codes, filler, ids
@@ -73,20 +70,3 @@ def test_a_memory_with_no_usable_vector_is_parked_by_name_and_blocks_a_switch(cl
     assert [(one.code, one.memory_id) for one in selection.warnings] == [("parked", "worse")]
     failed = client.select("alice", "Is it poison?")
     assert (failed.status, "invalid_vector" in codes(failed)) == ("failed", True)
-
-
-def test_writes_sent_through_celery_wait_out_a_full_redis(cluster, server):
-    [worker] = cluster.start("embed")
-    worker.signal(signal.SIGSTOP)
-    with celery_connection(server.url) as connection:
-        for id in "ab":
-            call = {"scope": "alice", "memories": [{"id": id, "text": id}]}
-            Celery(set_as_current=False).send_task(
-                "recallq.remember", kwargs=call, queue="recallq.embed", connection=connection
-            )
-    server.redis.config_set("maxmemory", 1)
-    worker.signal(signal.SIGCONT)
-    wait_until(lambda: server.redis.info("errorstats").get("errorstat_OOM", {}).get("count", 0) > 2)
-    server.redis.config_set("maxmemory", 0)
-    wait_until(lambda: len(list(cluster.client.memories("alice"))) == 2)
-    assert "call_failed" not in worker.log

@@ -23,6 +23,7 @@ def serving(redis_url):
     try:
         banner = process.stdout.readline()
         assert banner.startswith("recallq is serving http://127.0.0.1:"), banner
+        process.stdout.readline()
         api = SimpleNamespace(url=banner.split()[-1])
         yield api
     finally:

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -22,15 +23,39 @@ def _group(help: str) -> typer.Typer:
     )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"recallq {version('recallq')}")
+        raise typer.Exit
+
+
 app = _group("The memory worker behind an AI assistant.")
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     demo.demo,
     running.up,
     running.worker,
     serve.serve,
+    serve.mcp,
     memories.remember,
+    memories.update,
     turns.turn,
     turns.search,
+    memories.list_,
+    memories.count,
+    memories.duplicates,
     memories.forget,
     memories.erase,
     transfer.import_,

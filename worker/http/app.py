@@ -1,17 +1,36 @@
 """The ASGI application and its OpenAPI description."""
 
+from functools import cache, partial
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.routing import Route
 
 from recallq import AsyncClient
 from worker.http.gate import Gate
-from worker.http.problems import BODY_BYTES, handle_errors
+from worker.http.large_bodies import LargeBodies
+from worker.http.problems import handle_errors
 from worker.http.routes import router
+from worker.inspector import InspectorFiles
 
 
-def create_app(client: AsyncClient, token: str) -> FastAPI:
+def create_app(token: str, redis_url: str | None = None) -> FastAPI:
+    """The API, MCP and the inspector. Other settings come from the environment."""
+    from worker.http.mcp import McpEndpoint  # The children of `LargeBodies` start faster without the SDK.
+
+    client = AsyncClient(redis_url)
+    mcp = McpEndpoint(client)
+    app = _api(client, lifespan=lambda _: mcp.running())
+    app.router.routes.append(Route("/mcp", mcp))
+    app.add_middleware(LargeBodies, create_app=partial(_api_in_child, redis_url))
+    app.add_middleware(Gate, token=token)
+    app.add_middleware(InspectorFiles)  # The page itself holds no memories, and asks for the token.
+    _complete_description(app)
+    return app
+
+
+def _api(client: AsyncClient, **options: Any) -> FastAPI:
     app = FastAPI(
         title="recallq",
         version=version("recallq"),
@@ -20,14 +39,17 @@ def create_app(client: AsyncClient, token: str) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"logs": False},  # They would record failed requests.
+        **options,
     )
     app.state.client = client
     app.include_router(router)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=BODY_BYTES)  # for bodies of unstated length
-    app.add_middleware(Gate, token=token)
     handle_errors(app)
-    _complete_description(app)
     return app
+
+
+@cache
+def _api_in_child(redis_url: str | None) -> FastAPI:
+    return _api(AsyncClient(redis_url))
 
 
 def _complete_description(app: FastAPI) -> None:

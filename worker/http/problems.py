@@ -9,7 +9,15 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from recallq import limits
-from recallq.errors import Conflict, InvalidInput, Overloaded, RecallqError, Unavailable, UnknownTurn
+from recallq.errors import (
+    Conflict,
+    InvalidInput,
+    Overloaded,
+    RecallqError,
+    Unavailable,
+    UnknownMemory,
+    UnknownTurn,
+)
 from recallq.fields import Record, describe
 
 BODY_BYTES = limits.BATCH_BYTES
@@ -26,7 +34,14 @@ _CODES = {
     500: "internal",
     503: "unavailable",
 }
-_STATUSES = {InvalidInput: 422, UnknownTurn: 404, Conflict: 409, Overloaded: 429, Unavailable: 503}
+_STATUSES = {
+    InvalidInput: 422,
+    UnknownMemory: 404,
+    UnknownTurn: 404,
+    Conflict: 409,
+    Overloaded: 429,
+    Unavailable: 503,
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _LONGEST_MESSAGE = 1000
 

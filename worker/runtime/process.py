@@ -1,4 +1,4 @@
-"""A worker's child process: its models, its indexes, and the two threads that keep them current."""
+"""A worker's child process: its models, its indexes, and the threads that keep them current."""
 
 import gc
 import os
@@ -19,6 +19,7 @@ from recallq.store.workers import Report
 from worker import logs
 from worker.jobs.embedding import Pace
 from worker.jobs.index_cache import IndexCache, ScopeMemories, ScopePassages
+from worker.jobs.postponed import store_postponed
 from worker.models.lanes import Lanes
 from worker.profiles.profile import Profile
 from worker.runtime.launch import Launch
@@ -71,7 +72,10 @@ class WorkerProcess:
         self._launch.shared.unfinished_starts += 1
         if self._launch.shared.unfinished_starts > _MOST_STARTS:
             return self._stop_worker(ModelError(_DIES_WHILE_LOADING))
-        for step in (self._follow_profiles, self._keep_up):
+        steps = [self._follow_profiles, self._keep_up]
+        if self.queue == "embed":
+            steps.append(lambda: store_postponed(self.client))
+        for step in steps:
             threading.Thread(target=copy_context().run, args=[_repeat, step], daemon=True).start()
         return None
 

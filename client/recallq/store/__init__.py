@@ -11,6 +11,7 @@ from recallq.store.jobs import Jobs
 from recallq.store.leases import Leases
 from recallq.store.listener import Listener
 from recallq.store.memories import Memories
+from recallq.store.postponed import PostponedWrites
 from recallq.store.revisions import Revisions
 from recallq.store.room import Room
 from recallq.store.script import Script
@@ -37,6 +38,7 @@ class Store:
         self.jobs = Jobs(script, self.wakeups, settings)
         self.listener = Listener(self._redis, f"{settings.prefix}:finished", self.jobs.finished_among)
         self.celery_results = CeleryResults(script)
+        self.postponed = PostponedWrites(script)
         self.revisions = Revisions(script)
         self.workers = WorkerReports(script, settings.max_waiting)
         self.audit = AuditLog(script)

@@ -70,6 +70,12 @@ local TEMPLATES = {
   deadlines = 'deadlines', -- sorted set: pending jobs, by deadline
   finished = 'finished', -- channel: the ids of finished jobs
 
+  -- Celery's writes that wait for room
+  postponed = 'postponed', -- list: their entries, oldest first
+  postponed_parts = 'postponed:parts:%s', -- (task's id) hash: POSITION:ID -> a memory's fields
+  postponed_bytes = 'postponed:bytes',
+  postponed_lock = 'postponed:lock', -- hash: who is storing one, and its scope
+
   -- Audits
   audit = 'audit:%s', -- (profile's id) hash: how its screen is doing
   traffic = 'traffic:%s', -- (traffic id) stream: the evidence of exhaustive turns
