@@ -8,7 +8,7 @@ from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
 from worker.profiles.loader import load_profile
-from worker.search.pipeline import SearchRule
+from worker.search.rule import SearchRule
 
 
 def test_a_document_counts_once_at_its_first_passage():

@@ -10,8 +10,10 @@ from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
 from worker.profiles.loader import load_profile
+from worker.search.passage_index import PassageIndex
 from worker.search.passages import cut_document, embedded_text
-from worker.search.pipeline import PassageIndex, SearchRule, find
+from worker.search.pipeline import run as find
+from worker.search.rule import AnswerScores, SearchRule
 
 FILLER = "The quarterly planning meeting covered staffing, travel and the office move. " * 50
 LIBRARY = [
@@ -23,7 +25,8 @@ LIBRARY = [
     Document(id="pets", title="Pets", text="Our puppy needs a walk every morning.", tags=["home"]),
     Document(id="minutes", title="Minutes", text=FILLER + "The door code of the server room is 7319."),
 ]
-EVERYTHING = SearchRule(window=100)
+EVERYTHING = SearchRule(window=100, rerank_margin=100, rerank_tokens=10_000)
+JUDGING = SearchRule(answer=AnswerScores(statement=0.22, skill=-0.36))
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +41,12 @@ def reranker():
 
 @pytest.fixture(scope="module")
 def index_of(embedder):
-    def build(documents):
+    def build(documents, first_version=0):
         index = PassageIndex()
-        for version, document in enumerate(documents):
+        for version, document in enumerate(documents, first_version):
             cuts = cut_document(document, embedder)
             vectors = embedder.embed_passages([embedded_text(document.title, c, embedder) for c in cuts])
-            index.put(version, document.title, document.tags, cuts, vectors)
+            index.put(version, document.title, document.tags, cuts, vectors, document.id)
         return index
 
     return build
@@ -53,14 +56,26 @@ def index_of(embedder):
 def search(embedder, reranker, index_of):
     library = index_of(LIBRARY)
 
-    def run(query, *, index=library, reranker=reranker, rule=None, until=None, **options):
-        return find(Search(query=query, **options), index, embedder, reranker, rule or SearchRule(), until)
+    def run(
+        query,
+        *,
+        index=library,
+        indexes=None,
+        memories=lambda *_: (),
+        reranker=reranker,
+        rule=JUDGING,
+        until=None,
+        **options,
+    ):
+        return find(
+            Search(query=query, **options), indexes or [index], memories, embedder, reranker, rule, until
+        )
 
     return run
 
 
 def ids(outcome):
-    return [LIBRARY[verdict.version].id for verdict in outcome.verdicts]
+    return [LIBRARY[candidate.version].id for candidate in outcome.candidates]
 
 
 def codes(outcome):
@@ -68,7 +83,7 @@ def codes(outcome):
 
 
 def fates(outcome):
-    return [verdict.fate for verdict in outcome.verdicts]
+    return [candidate.fate for candidate in outcome.candidates]
 
 
 @pytest.mark.parametrize("rerank", [True, False])
@@ -87,24 +102,24 @@ def fates(outcome):
 def test_the_answer_comes_first_by_meaning_or_by_wording(search, query, expected, rerank):
     outcome = search(query, rerank=rerank)
     assert (outcome.status, ids(outcome)[0], codes(outcome)) == ("complete", expected, [])
-    assert all((verdict.score is not None) == rerank for verdict in outcome.verdicts)
+    assert (outcome.candidates[0].score is not None) == rerank
     assert bool(outcome.pairs_scored) == rerank
     assert set(outcome.timings) == {"embed", "shortlist", "rerank"}
 
 
 def test_an_answer_deep_in_a_document_is_found(search, embedder):
-    best = search("what is the server room's door code?").verdicts[0]
+    best = search("what is the server room's door code?").candidates[0]
     assert embedder.tokens.count(FILLER) > 600
     assert "7319" in cut_document(LIBRARY[best.version], embedder)[best.passage].text
 
 
 def test_the_selector_cuts_where_relevance_falls_away(search):
     outcome = search("take a backup before migrations", explain=True)
-    best, *others = outcome.verdicts
+    best, *others = outcome.candidates
     assert (best.fate, best.dense_rank, best.lexical_rank) == ("selected", 1, 1)
     assert best.relevance > best.threshold > others[0].relevance
-    assert {verdict.fate for verdict in others} == {"outside_window"}
-    assert search("take a backup before migrations").verdicts == [best]
+    assert {candidate.fate for candidate in others} == {"outside_window"}
+    assert search("take a backup before migrations").candidates == [best]
 
 
 def test_the_limit_and_the_token_budget_keep_a_prefix(search, embedder):
@@ -112,17 +127,17 @@ def test_the_limit_and_the_token_budget_keep_a_prefix(search, embedder):
     both = sum(embedder.tokens.count(document.text) for document in LIBRARY[1:3])
     for budget, count in [(both, 2), (both - 1, 1), (1, 0)]:
         outcome = search("ERR_CONN", rule=EVERYTHING, max_tokens=budget, rerank=False, explain=True)
-        assert fates(outcome) == ["selected"] * count + ["over_limit"] * (len(outcome.verdicts) - count)
+        assert fates(outcome) == ["selected"] * count + ["over_limit"] * (len(outcome.candidates) - count)
 
 
 def test_tags_narrow_the_search(search):
     assert ids(search("backup", tags=["home"])) == ["pets"]
-    assert search("backup", tags=["unknown"]).verdicts == []
+    assert search("backup", tags=["unknown"]).candidates == []
 
 
 def test_a_blank_query_or_an_empty_scope_is_complete_and_empty(search):
     for outcome in search(" \n"), search("backup", index=PassageIndex()):
-        assert (outcome.status, outcome.verdicts) == ("complete", [])
+        assert (outcome.status, outcome.candidates) == ("complete", [])
 
 
 def test_repeats_merge_without_crowding_out_other_passages(search, embedder):
@@ -133,17 +148,18 @@ def test_repeats_merge_without_crowding_out_other_passages(search, embedder):
         index.put(version, "", [], repeat, vectors[:1])
     index.put(300, "", [], other, vectors[1:])
     outcome = search("rotate keys", index=index, rule=EVERYTHING)
-    assert ([verdict.version for verdict in outcome.verdicts], outcome.pairs_scored) == ([0, 300], 2)
+    assert ([candidate.version for candidate in outcome.candidates], outcome.pairs_scored) == ([0, 300], 2)
     index.drop(0)
-    assert search("rotate keys", index=index).verdicts[0].version == 1
+    assert search("rotate keys", index=index).candidates[0].version == 1
 
 
 def test_the_reranker_reads_a_bounded_number_of_passages(search, index_of):
     index = index_of([Document(text="\n".join(f"# Host {n}\nPort {n}." for n in range(300)))])
     rule = SearchRule(rerank_depth=4)
-    shallow = search("port", index=index, rule=rule, limit=2, explain=True)
-    assert (shallow.pairs_scored, fates(shallow)[4:]) == (4, ["screened"] * 46)
-    assert search("port", index=index, rule=rule, limit=6).pairs_scored == 6
+    shallow = search("port", index=index, rule=rule, limit=6)
+    assert [candidate.score is not None for candidate in shallow.candidates] == [True] * 4 + [False] * 2
+    assert search("port", index=index, rule=SearchRule(rerank_tokens=1)).pairs_scored == 1
+    assert 4 < search("port", index=index, rule=SearchRule(rerank_tokens=100)).pairs_scored < 15
     assert search("port", index=index, rule=rule, exhaustive=True).pairs_scored == 50
     with pytest.raises(ValidationError):
         SearchRule(rerank_depth=51)
@@ -162,9 +178,9 @@ def test_a_long_query_is_shortened_with_a_warning_and_its_question_counts(search
 
 def test_a_pair_too_long_for_the_reranker_is_rejected_and_named(search):
     narrow = Reranker(load_profile("lite").reranker.model_copy(update={"max_tokens": 64}), Lanes())
-    outcome = search("quarterly planning meeting", reranker=narrow, explain=True)
+    outcome = search("quarterly planning meeting", reranker=narrow, rule=EVERYTHING, explain=True)
     assert {(w.code, LIBRARY[w.version].id) for w in outcome.warnings} == {("pair_too_long", "minutes")}
-    assert {v.fate for v in outcome.verdicts if LIBRARY[v.version].id == "minutes"} == {"rejected"}
+    assert {v.fate for v in outcome.candidates if LIBRARY[v.version].id == "minutes"} == {"rejected"}
 
 
 def test_a_passage_without_a_finite_score_is_never_selected(search, reranker, monkeypatch):
@@ -183,7 +199,7 @@ def test_bm25_searches_alone_when_the_query_has_no_usable_vector(search, embedde
 
 def test_a_deadline_before_the_query_is_embedded_expires_the_search(search):
     outcome = search("kosice", until=time.monotonic())
-    assert (outcome.status, codes(outcome), outcome.verdicts) == ("expired", ["deadline"], [])
+    assert (outcome.status, codes(outcome), outcome.candidates) == ("expired", ["deadline"], [])
 
 
 @pytest.mark.parametrize("in_time", [0, 1])
@@ -199,4 +215,32 @@ def test_a_deadline_during_reranking_leaves_the_rest_in_fused_order(search, rera
 
 def test_a_budget_that_fits_no_passage_is_told_from_finding_nothing(search):
     outcome = search("what precedes a migration?", max_tokens=2)
-    assert (outcome.verdicts, codes(outcome)) == ([], ["over_budget"])
+    assert (outcome.candidates, codes(outcome)) == ([], ["over_budget"])
+
+
+def test_a_clear_winner_is_the_only_passage_reranked(search):
+    assert search("take a backup before migrations").pairs_scored == 1
+
+
+def test_a_result_says_whether_anything_answers_the_query(search):
+    assert search("what precedes a migration?").answered is True
+    unanswered = search("Who painted the Mona Lisa?")
+    assert (unanswered.answered, bool(unanswered.candidates)) == (False, True)
+    assert search("backup", index=PassageIndex(), rerank=False).answered is False
+    assert search("backup", rerank=False).answered is search("backup", rule=SearchRule()).answered is None
+
+
+@pytest.mark.parametrize("rerank", [True, False])
+@pytest.mark.parametrize("text", ["Spent the morning on {}.", "Nothing new."], ids=["distinct", "copies"])
+def test_a_note_is_found_by_its_path(search, index_of, rerank, text):
+    names = [f"log/2026-0{month}-0{day}.md" for month in (3, 4) for day in (2, 3, 4)] + ["trips/lisbon.md"]
+    tasks = ["pruning", "mail", "mulching", "taxes", "reading", "errands", "packing"]
+    index = index_of(
+        [Document(id=n, title="Notes", text=text.format(t)) for n, t in zip(names, tasks, strict=True)]
+    )
+    for query, name in [
+        ("2026-03-04", "log/2026-03-04.md"),
+        ("2026-04-03.md", "log/2026-04-03.md"),
+        ("Lisbon", names[-1]),
+    ]:
+        assert names[search(query, index=index, rerank=rerank).candidates[0].version] == name

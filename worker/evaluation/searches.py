@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from statistics import fmean
 
-import numpy as np
-
 from recallq import limits
 from recallq.memories import Document
 from recallq.requests import Search
+from worker.index.packing import pack, unpack
 from worker.models.embedder import Embedder
 from worker.models.reranker import Reranker
+from worker.search.passage_index import PassageIndex, rankings
 from worker.search.passages import cut_document, embedded_text
-from worker.search.pipeline import PassageIndex, SearchRule, find
+from worker.search.pipeline import run
+from worker.search.rule import SearchRule
 
 _DOCUMENTS_A_BATCH = 64
 
@@ -65,9 +66,9 @@ def _index(documents: Sequence[Document], embedder: Embedder) -> PassageIndex:
     numbered = enumerate(documents)
     while batch := [(n, d, cut_document(d, embedder)) for n, d in islice(numbered, _DOCUMENTS_A_BATCH)]:
         texts = [[embedded_text(d.title, cut, embedder) for cut in cuts] for _, d, cuts in batch]
-        vectors = embedder.embed_passages([*chain(*texts)]).astype(np.float16).astype(np.float32)
+        vectors = unpack(pack(embedder.embed_passages([*chain(*texts)])), embedder.width)
         for version, document, cuts in batch:
-            index.put(version, document.title, document.tags, cuts, vectors[: len(cuts)])
+            index.put(version, document.title, document.tags, cuts, vectors[: len(cuts)], document.id)
             vectors = vectors[len(cuts) :]
     return index
 
@@ -77,10 +78,10 @@ def _stages(
 ) -> Iterator[tuple[str, list[int]]]:
     """Each stage's passages, best first, as the versions of their documents."""
     [vector] = embedder.embed_queries([embedder.tokens.head_and_tail(text, embedder.query_room)])
-    for stage, ranking in zip(("dense", "BM25"), index.rankings(text, vector, ()), strict=True):
+    for stage, ranking in zip(("dense", "BM25"), rankings([index], text, vector, ()), strict=True):
         yield stage, [hit.version for hit in ranking[: limits.PASSAGES]]
     for rerank, ranked, cut in ((False, "fusion", "fusion, selected"), (True, "reranked", "selected")):
         search = Search(query=text, rerank=rerank, explain=True)
-        verdicts = find(search, index, embedder, reranker, rule, None).verdicts
-        yield ranked, [verdict.version for verdict in verdicts]
-        yield cut, [verdict.version for verdict in verdicts if verdict.fate == "selected"]
+        candidates = run(search, [index], lambda *_: (), embedder, reranker, rule, None).candidates
+        yield ranked, [candidate.version for candidate in candidates]
+        yield cut, [candidate.version for candidate in candidates if candidate.fate == "selected"]
