@@ -12,7 +12,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 # Part of every key. Raise it with any change to what is cached, such as the graphs that are built.
-VERSION = 5
+VERSION = 6
 
 
 def folder() -> Path:

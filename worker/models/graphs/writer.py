@@ -51,7 +51,7 @@ class Writer:
     """Collects one graph. A value in it is known by its name, which each method returns."""
 
     def __init__(self, file: WeightFile, *, int8: bool) -> None:
-        self._file, self.int8 = file, int8
+        self._file, self._int8 = file, int8
         self._nodes: dict[str, onnx.NodeProto] = {}
         self._weights: dict[str, TensorProto] = {}
 
@@ -64,7 +64,7 @@ class Writer:
         ]
         outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, None)]
         graph = helper.make_graph(nodes, "encoder", inputs, outputs, list(self._weights.values()))
-        opsets = [helper.make_opsetid("", 20)] + [helper.make_opsetid("com.microsoft", 1)] * self.int8
+        opsets = [helper.make_opsetid("", 20)]
         path.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString())
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -95,15 +95,12 @@ class Writer:
 
     def dense(self, x: str, matrix: Array, bias: Array | None = None, *, least: float | None = None) -> str:
         """`x @ matrix.T + bias`, in the graph's precision. `least` is a bound below all of `x`, if known."""
-        if not self.int8:
+        if not self._int8:
             return self.exact_dense(x, matrix, bias)
         steps, scales = quantize_weights(matrix)
         levels, row_scales = self._quantize_rows(x, least)
-        inputs = levels, self.weight(steps.T, np.int8), row_scales, self.weight(scales)
-        product = self.op(
-            "MatMulIntegerToFloat", *inputs, self.constant(128, np.uint8), domain="com.microsoft"
-        )
-        return product if bias is None else self.op("Add", product, self.weight(bias))
+        sums = self.op("MatMulInteger", levels, self.weight(steps.T, np.int8), self.constant(128, np.uint8))
+        return self._scale_columns(self.op("DequantizeLinear", sums, row_scales, axis=0), scales, bias)
 
     def exact_dense(self, x: str, matrix: Array, bias: Array | None = None) -> str:
         if bias is None:
@@ -118,7 +115,13 @@ class Writer:
             largest = self.op("Max", largest, self.constant(-least, np.float32))
         scales = self.op("Mul", largest, self.constant(1 / 127, np.float32))
         middle = self.op("Expand", self.constant(128, np.uint8), self.op("Shape", scales))
-        return self.op("QuantizeLinear", x, scales, middle, axis=0), self.unsqueeze(scales, 1)
+        return self.op("QuantizeLinear", x, scales, middle, axis=0), scales
+
+    def _scale_columns(self, x: str, scales: Array, bias: Array | None) -> str:
+        """`x * scales + bias` in one sweep, as batch normalisation does at mean 0 and variance 1."""
+        zeros, ones = np.zeros_like(scales), np.ones_like(scales)
+        weights = map(self.weight, (scales, zeros if bias is None else bias, zeros, ones))
+        return self.op("BatchNormalization", x, *weights, epsilon=0.0)
 
     def _use(self, tensor: TensorProto) -> str:
         return str(self._weights.setdefault(tensor.name, tensor).name)
