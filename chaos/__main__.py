@@ -12,7 +12,7 @@ from chaos.violations import Violation
 def main() -> int:
     parser = ArgumentParser("python -m chaos", description="Break a deployment, and check its guarantees.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=10, help="every ten hold each kind once")
+    parser.add_argument("--faults", type=int, default=40, help="every 40 hold each kind")
     parser.add_argument("--plant", choices=PLANTS, help="plant a bug, and exit 0 only if its check fails")
     options = parser.parse_args()
     if plant := PLANTS.get(options.plant):

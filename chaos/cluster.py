@@ -2,10 +2,14 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from random import Random
 
 from chaos.network import Link, Network
-from chaos.violations import eventually, require
+from chaos.violations import eventually, refusals_violate, require
+from recallq import Client
 from recallq.store.revisions import State
 from tests.support.rig import QUEUES, Deployment, Server, Worker
 from worker.profiles.loader import load_profile, resolve_profile
@@ -13,11 +17,15 @@ from worker.switching.recorded import entry_of
 
 
 class Cluster:
-    def __init__(self, server: Server, deployment: Deployment) -> None:
-        self.server, self.deployment, self.store = server, deployment, deployment.store
-        self.network = Network(server.socket)
+    """`store` and `redis` are the harness's own, and go round the proxies."""
+
+    def __init__(self, server: Server, deployment: Deployment, network: Network) -> None:
+        self.server, self.deployment, self.network = server, deployment, network
+        self.store, self.redis = deployment.store, server.redis
         self.workers: dict[Link, Worker] = {}
         self.tally = Counter[str]()
+        self._sockets = (server.folder / f"{n}.sock" for n in count())
+        self._operator = self.client("operator").store.revisions
         self._first = first = resolve_profile(load_profile("lite"))
         # Another prefix makes another revision, with nothing to download.
         embedder = first.embedder.model_copy(update={"passage_prefix": "passage: "})
@@ -28,16 +36,21 @@ class Cluster:
         for queue in QUEUES * 2:
             self.start(queue)
 
+    def client(self, role: str) -> Client:
+        return Client(Link(self.network, next(self._sockets), role).url)
+
+    def epoch_of(self, scope: str) -> str:
+        return self.redis.hget("recallq:epochs", scope).decode()
+
     def start(self, queue: str) -> None:
-        link = Link(self.network, self.server.folder / f"{len(self.deployment.workers)}.sock")
+        link = Link(self.network, next(self._sockets), queue)
         [self.workers[link]] = self.deployment.start(queue, wait=False, redis_url=link.url, lanes=1)
 
     def replace(self, link: Link) -> None:
         """Kill a worker's process group and start another, as a supervisor would."""
-        worker = self.workers.pop(link)
-        worker.kill()
+        self.workers.pop(link).kill()
         link.close()
-        self.start(worker.queue)
+        self.start(link.role)
 
     def wait_healthy(self) -> None:
         """Each worker has to come back by itself, or its twin would hide that it had not."""
@@ -51,31 +64,43 @@ class Cluster:
 
         eventually("every worker to be ready and to ask for messages", healthy)
 
+    @contextmanager
+    def limited_to(self, maxmemory: int) -> Iterator[None]:
+        self.redis.config_set("maxmemory", maxmemory)
+        yield
+        self.redis.config_set("maxmemory", 0)
+
+    @refusals_violate("resends")
     def move_switch_on(self, random: Random) -> None:
         """Take the operator's next step: switch, roll back, drop the previous revision, and over again."""
-        revisions = self.store.revisions
-        state = revisions.state()
+        state = self.store.revisions.state()
         if state.building:
             return
-        if not state.previous:
-            cancelled = random.random() < 0.25
-            revisions.start(entry_of(self._second, self._second.id), automatic=not cancelled)
-            if cancelled:
-                time.sleep(random.uniform(0, 2))
-                revisions.cancel()
-            self.tally["switches cancelled" if cancelled else "switches"] += 1
-        elif not self._is_rolled_back(state):
-            revisions.roll_back()
+        if self._is_rolled_back(state):
+            self._operator.drop_previous()
+        elif state.previous:
+            self._operator.roll_back()
             self.tally["rollbacks"] += 1
+        elif random.random() < 0.25:
+            self._operator.start(entry_of(self._second, self._second.id), automatic=False)
+            time.sleep(random.uniform(0, 1))
+            self._operator.cancel()
+            self.tally["switches cancelled"] += 1
         else:
-            revisions.drop_previous()
+            self.start_switch()
+
+    @refusals_violate("resends")
+    def start_switch(self) -> None:
+        self._operator.start(entry_of(self._second, self._second.id), automatic=True)
+        self.tally["switches"] += 1
+
+    def keep_one_revision(self, random: Random) -> None:
+        while eventually("a switch", self._state_between_switches).previous:
+            self.move_switch_on(random)
 
     def finish_switch(self, random: Random) -> None:
         """End on a rollback, so that every run has one, and two revisions to check."""
-        while True:
-            state = eventually("a switch", self._state_between_switches)
-            if self._is_rolled_back(state):
-                return
+        while not self._is_rolled_back(eventually("a switch", self._state_between_switches)):
             self.move_switch_on(random)
 
     def _state_between_switches(self) -> State | None:

@@ -1,11 +1,11 @@
-"""A proxy between each worker and Redis, so that a fault can strike at an exact moment."""
+"""A proxy in front of Redis for each worker and for the clients, so that a fault strikes at an exact call."""
 
 import json
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,63 +16,82 @@ Command = tuple[bytes, ...]
 
 _CHUNK = 1 << 16
 _NO_MESSAGE = b"*-1\r\n"
+_INCOMPLETE = object()
+_OPERATION, _ARGUMENTS = 4, 6  # their places in the EVALSHA of the store's script
 
 
-@dataclass
-class Commit:
-    """A commit that a worker has sent and Redis has not seen."""
+@dataclass(eq=False)
+class Call:
+    """One command on its way to Redis."""
 
     link: "Link"
     command: Command
     upstream: socket.socket
 
     @property
+    def operation(self) -> str:
+        """A store operation as FILE.NAME, "wake-up", or "" for any other command."""
+        if self.command[0] != b"EVALSHA":
+            return ""
+        return self.command[_OPERATION].decode() if self.command[2] == b"0" else "wake-up"
+
+    @property
     def arguments(self) -> Any:
-        return json.loads(self.command[5])
+        return json.loads(self.command[_ARGUMENTS])
 
     def deliver(self) -> None:
         with suppress(OSError):
             self.upstream.sendall(hiredis.pack_command(self.command))
 
 
-@dataclass
-class Trap:
-    """Withholds the first call of a store operation on this queue and for this scope's epoch."""
-
-    operation: str
-    queue: str
-    epoch: str
-    caught: Commit | None = None
-
-    def matches(self, command: Command) -> bool:
-        return (
-            command[4:5] == (self.operation.encode(),)
-            and f'{self.queue}","token"'.encode() in command[5]
-            and self.epoch.encode() in command[5]
-        )
-
-
 class Network:
+    """Faults set its three hooks, which run on the proxies' threads."""
+
     def __init__(self, redis_socket: Path) -> None:
         self.redis_socket = redis_socket
-        self.trap: Trap | None = None
+        self.withholds: Callable[[Call], bool] = lambda _call: False
+        # Sees an operation's answer, and says whether the connection breaks before the caller has it.
+        self.loses: Callable[[Call, Any], bool] = lambda _call, _answer: False
         # Sees the queue and the body of each broker message, and says whether the worker gets it.
-        self.on_message: Callable[[bytes, bytes], bool] | None = None
-        self._lock = threading.Lock()
+        self.passes: Callable[[bytes, bytes], bool] = lambda _queue, _message: True
 
-    def catches(self, commit: Commit) -> bool:
-        with self._lock:
-            if self.trap and not self.trap.caught and self.trap.matches(commit.command):
-                self.trap.caught = commit
-                return True
+    @contextmanager
+    def withholding(self, wanted: Callable[[Call], bool], most: int = 10_000) -> Iterator[list[Call]]:
+        """Keep operations from Redis, and list them. Whoever wants them to arrive delivers them."""
+        withheld, lock, before = list[Call](), threading.Lock(), self.withholds
+
+        def withholds(call: Call) -> bool:
+            with lock:
+                if taken := self.withholds is withholds and len(withheld) < most and wanted(call):
+                    withheld.append(call)
+            return taken
+
+        self.withholds = withholds
+        try:
+            yield withheld
+        finally:
+            with lock:
+                self.withholds = before
+
+    @contextmanager
+    def watching(self, wanted: Callable[[Call], bool]) -> Iterator[list[Call]]:
+        """List operations in the order in which they pass."""
+        seen = list[Call]()
+
+        def note(call: Call) -> bool:
+            if wanted(call):
+                seen.append(call)
             return False
+
+        with self.withholding(note):
+            yield seen
 
 
 class Link:
-    """One worker's only way to Redis."""
+    """The only way to Redis of a worker, or of a client. Its `role` is the worker's queue, or a name."""
 
-    def __init__(self, network: Network, path: Path) -> None:
-        self._network = network
+    def __init__(self, network: Network, path: Path, role: str) -> None:
+        self.network, self.role = network, role
         self.url = f"unix://{path}"
         self.down = False
         self.polled_at = 0.0  # when Celery last asked for a message
@@ -93,37 +112,55 @@ class Link:
             while True:
                 _spawn(self._serve, self._listener.accept()[0])
 
-    def _serve(self, worker: socket.socket) -> None:
-        with suppress(OSError), worker, socket.socket(socket.AF_UNIX) as upstream:
+    def _serve(self, caller: socket.socket) -> None:
+        with suppress(OSError), caller, socket.socket(socket.AF_UNIX) as upstream:
             if not self.down:
-                upstream.connect(str(self._network.redis_socket))
-                self._sockets.add(worker)
-                replies = _spawn(self._pass_replies, worker, upstream)
-                self._pass_commands(worker, upstream)
-                replies.join()
-                self._sockets.discard(worker)
+                upstream.connect(str(self.network.redis_socket))
+                self._sockets.add(caller)
+                _Connection(self, caller, upstream).serve()
+                self._sockets.discard(caller)
 
-    def _pass_commands(self, worker: socket.socket, upstream: socket.socket) -> None:
-        reader = hiredis.Reader()
-        with suppress(OSError):
-            while data := worker.recv(_CHUNK):
-                reader.feed(data)
-                while parts := reader.gets():
-                    if parts[0] == b"BRPOP":
-                        self.polled_at = time.monotonic()
-                    if not self._network.catches(commit := Commit(self, tuple(parts), upstream)):
-                        commit.deliver()
-        _hang_up(worker, upstream)
 
-    def _pass_replies(self, worker: socket.socket, upstream: socket.socket) -> None:
+class _Connection:
+    """recallq waits for each operation's answer, so an answer belongs to the last call."""
+
+    def __init__(self, link: Link, caller: socket.socket, upstream: socket.socket) -> None:
+        self._link, self._network, self._caller, self._upstream = link, link.network, caller, upstream
+        self._last: Call | None = None
+
+    def serve(self) -> None:
+        replies = _spawn(self._pass_replies)
+        for command, _ in _messages(self._caller):
+            if command[0] == b"BRPOP":
+                self._link.polled_at = time.monotonic()
+            self._last = call = Call(self._link, tuple(command), self._upstream)
+            if not (call.operation and self._network.withholds(call)):
+                call.deliver()
+        _hang_up(self._caller, self._upstream)
+        replies.join()
+
+    def _pass_replies(self) -> None:
         with suppress(OSError):
-            while data := upstream.recv(_CHUNK):
-                if (on_message := self._network.on_message) and b'"task": "recallq.wake_' in data:
-                    reader = hiredis.Reader()
-                    reader.feed(data)
-                    data = data if on_message(*reader.gets()) else _NO_MESSAGE
-                worker.sendall(data)
-        _hang_up(worker, upstream)
+            for answer, data in _messages(self._upstream):
+                if (call := self._last) and not isinstance(answer, hiredis.ReplyError):
+                    if call.operation and self._network.loses(call, answer):
+                        break
+                    if call.command[0] == b"BRPOP" and answer and not self._network.passes(*answer):
+                        data = _NO_MESSAGE
+                self._caller.sendall(data)
+        _hang_up(self._caller, self._upstream)
+
+
+def _messages(source: socket.socket) -> Iterator[tuple[Any, bytes]]:
+    """Each whole command or reply, with the bytes that have come since the one before."""
+    reader, received = hiredis.Reader(notEnoughData=_INCOMPLETE), b""
+    with suppress(OSError):
+        while data := source.recv(_CHUNK):
+            reader.feed(data)
+            received += data
+            while (message := reader.gets()) is not _INCOMPLETE:
+                yield message, received
+                received = b""
 
 
 def _spawn(target: Callable[..., None], *arguments: object) -> threading.Thread:

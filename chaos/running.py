@@ -11,13 +11,19 @@ from itertools import islice
 from random import Random
 from typing import Any
 
+from chaos.bait import Bait
 from chaos.checks import check_erased, check_running, check_settled
 from chaos.cluster import Cluster
-from chaos.faults import Faults
+from chaos.failures import Failures
+from chaos.loads import Loads
+from chaos.network import Network
+from chaos.replies import LostReplies, ReplyLoser
 from chaos.scopes import Scope
 from tests.support.rig import Deployment, Server
 
-_SCOPES = 4
+Fault = Callable[[], None]
+
+_SCOPES = 3
 _STEP_SECONDS = 0.2
 
 
@@ -25,36 +31,50 @@ def run(seed: int, count: int) -> dict[str, Any]:
     """Return the run's figures, or raise the first `Violation`."""
     random, struck, started = Random(seed), Counter[str](), time.monotonic()
     with Server() as server, Deployment(server.url) as deployment:
-        cluster = Cluster(server, deployment)
+        network = Network(server.socket)
+        network.loses = loser = ReplyLoser()
+        cluster = Cluster(server, deployment, network)
         cluster.wait_healthy()
-        bait, *busy = scopes = [Scope(deployment.client, f"s{n}", seed) for n in range(_SCOPES + 1)]
-        faults = Faults(cluster, bait, Random(f"{seed} faults"))
+        client = cluster.client("backend")
+        shared = Scope(client, "shared", seed)
+        busy = [shared, *(Scope(client, f"s{n}", seed, shared) for n in range(_SCOPES))]
+        caller = Scope(cluster.client("caller"), "caller", seed, shared)
+        bait = Bait(cluster, Scope(client, "bait", seed), random)
+        scopes = [*busy, caller, bait.scope]
+        slow = Failures(cluster, bait, random).round + Loads(cluster, bait, shared, client, random).round
+        quick = LostReplies(loser, bait, caller, random).round
         with _traffic(busy) as check_traffic:
-            for number, fault in enumerate(islice(faults.shuffled(), count), 1):
-                print(
-                    f"{time.monotonic() - started:5.0f} s  {number}/{count} {fault.__name__}", file=sys.stderr
-                )
-                cluster.move_switch_on(random)
+            for number, fault in enumerate(islice(_rounds(slow + quick, Random(seed)), count), 1):
+                seconds = time.monotonic() - started
+                print(f"{seconds:5.1f} s  {number}/{count} {fault.__name__}", file=sys.stderr)
+                if fault in slow:
+                    cluster.move_switch_on(random)
                 fault()
                 struck[fault.__name__] += 1
                 check_traffic()
-                cluster.wait_healthy()
-                bait.collect()
-                check_running(cluster, scopes)
+                bait.scope.collect()
+                if fault in slow:
+                    cluster.wait_healthy()
+                    check_running(cluster, scopes)
             cluster.finish_switch(random)
         compared = check_settled(cluster, scopes)
-        check_erased(cluster, scopes)
-    tally = sum((scope.tally for scope in scopes), cluster.tally + faults.tally)
+        check_erased(cluster)
+    tally = sum((scope.tally for scope in scopes), cluster.tally)
     return {
         "seed": seed,
         "seconds": round(time.monotonic() - started),
-        "faults": struck,
+        "faults": dict(sorted(struck.items())),
+        "replies_lost": dict(sorted(loser.lost.items())),
         "counts": dict(sorted(tally.items())) | {"vectors compared": compared},
-        "resume_seconds": {
-            fault: sorted(round(seconds, 1) for seconds in times)
-            for fault, times in faults.resume_seconds.items()
+        "longest_resume_seconds": {
+            fault: round(max(times), 1) for fault, times in bait.resume_seconds.items()
         },
     }
+
+
+def _rounds(faults: list[Fault], random: Random) -> Iterator[Fault]:
+    while True:
+        yield from random.sample(faults, len(faults))
 
 
 @contextmanager

@@ -1,15 +1,26 @@
 """How a run fails."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal, TypeVar
 
-from recallq.errors import Unavailable
+from recallq.errors import RecallqError, Unavailable
 
 T = TypeVar("T")
 
-Check = Literal["acknowledged", "forgotten", "vectors", "turns", "progress", "counts", "logs"]
+Check = Literal[
+    "acknowledged",
+    "forgotten",
+    "vectors",
+    "turns",
+    "progress",
+    "counts",
+    "logs",
+    "resends",
+    "switches",
+    "fairness",
+]
 
 PATIENCE_SECONDS = 90  # far past every target, so that a busy machine alone fails nothing
 
@@ -24,6 +35,15 @@ def require(condition: object, check: Check, detail: str) -> None:
         raise Violation(check, detail)
 
 
+@contextmanager
+def refusals_violate(check: Check) -> Iterator[None]:
+    """For calls that have to succeed, and for the assertions that the tests share with the harness."""
+    try:
+        yield
+    except (RecallqError, AssertionError) as error:
+        raise Violation(check, f"{type(error).__name__}: {error}") from error
+
+
 def eventually(what: str, condition: Callable[[], T | None]) -> T:
     """Return the condition's first truthy value, waiting out any outage."""
     end = time.monotonic() + PATIENCE_SECONDS
@@ -31,5 +51,5 @@ def eventually(what: str, condition: Callable[[], T | None]) -> T:
         with suppress(Unavailable):
             if value := condition():
                 return value
-        time.sleep(0.05)
+        time.sleep(0.02)
     raise Violation("progress", f"waited {PATIENCE_SECONDS} s for {what}")

@@ -11,7 +11,7 @@ from worker.models.lanes import Lanes
 from worker.profiles.loader import load_profile, resolve_models
 from worker.search.passages import Cut, cut_document, embedded_text
 from worker.selection.shortlist import texts_of
-from worker.switching.recorded import active_profile
+from worker.switching.recorded import profile_in
 
 
 def variant_of_lite(path, **tables):
@@ -24,14 +24,15 @@ def variant_of_lite(path, **tables):
     return path
 
 
-def assert_vectors_are_fresh(client):
+def assert_vectors_are_fresh(client, slot=None):
+    """Checks a revision, by default the active one, and returns how many vectors it holds."""
     store = client.store
-    embedder = Embedder(active_profile(store).embedder, Lanes())
-    generation = store.revisions.state().active.generation
+    slot = slot or store.revisions.state().active
+    embedder = Embedder(profile_in(store, slot).embedder, Lanes())
     memories = [memory for scope in client.scopes() for memory in client.memories(scope)]
     texts, packed, cuts = [], [], []
     for epoch, versions in store.revisions.sample(scopes=1000, limit=5000).items():
-        source = Source(generation, epoch)
+        source = Source(slot.generation, epoch)
         for stored in store.changes.memories(source, versions):
             texts += texts_of(stored.memory)
             packed.append(stored.vectors)
@@ -39,9 +40,12 @@ def assert_vectors_are_fresh(client):
             cuts += (own := [Cut.model_validate_json(cut) for cut in document.cuts])
             texts += [embedded_text(document.fields.get("title", ""), cut, embedder) for cut in own]
             packed.append(document.vectors)
-    assert len(packed) == len(memories)
+    assert len(packed) == len(memories), f"{len(packed)} of {len(memories)} memories have vectors"
     fresh_cuts = [cut for one in memories if isinstance(one, Document) for cut in cut_document(one, embedder)]
-    assert sorted(cuts, key=repr) == sorted(fresh_cuts, key=repr)
+    assert sorted(cuts, key=repr) == sorted(fresh_cuts, key=repr), (
+        "a document has other passages than its text"
+    )
     np.testing.assert_allclose(
         unpack(b"".join(packed), embedder.width), embedder.embed_passages(texts), atol=1e-3
     )
+    return len(texts)
