@@ -54,6 +54,16 @@ def test_it_is_not_ready_while_turns_are_refused(server, monkeypatch):
         assert not client.ready()
 
 
+def test_status_and_doctor_say_what_a_nearly_full_redis_has_stopped(client, server):
+    report(client.store)
+    server.redis.setex("ballast", 600, bytes(20_000_000))  # so that buffers hardly move the share
+    server.redis.config_set("maxmemory", int(server.redis.info()["used_memory"] / 0.875))
+    now = read_overview(client.store)
+    assert (now.ready, now.no_room_for) == (True, ["imports", "bulk embedding"])
+    memory = next(one for one in examine(client, Settings()) if one.topic == "memory")
+    assert (memory.level, "no room for imports" in memory.detail) == ("warning", True)
+
+
 def test_a_redis_that_says_little_in_info_runs_and_the_doctor_names_what_it_could_not_check(
     client, monkeypatch
 ):

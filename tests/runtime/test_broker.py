@@ -1,5 +1,7 @@
 """One URL must mean the same to the store and to Celery."""
 
+import re
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -60,3 +62,21 @@ def test_celery_does_not_back_off_from_a_broker_that_is_down(server):
     with pytest.raises(OperationalError):
         celery_connection(server.url).ensure_connection(lambda _, pause: pauses.append(pause), 2)
     assert pauses == [0.5, 0.5]
+
+
+def test_the_celery_guides_app_reaches_a_redis_over_tls_and_checks_it(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs/celery.md").read_text()
+    setup = re.search(r"```python\n(.*?^app = .*?)$", guide, re.DOTALL | re.MULTILINE)[1]
+
+    def connects(url):
+        monkeypatch.setenv("RECALLQ_REDIS_URL", url)
+        exec(setup, names := {})
+        with names["app"].connection() as connection:
+            return connection.ensure_connection(max_retries=0) and names["app"].backend.client.ping()
+
+    with Listening("--tls-auth-clients", "no", certificates=Certificates(tmp_path)) as server:
+        untrusted = server.url.partition("?")[0]
+        assert connects(server.url)
+        assert connects(f"{untrusted}?ssl_cert_reqs=none")
+        with pytest.raises(OperationalError, match="certificate verify failed"):
+            connects(untrusted)

@@ -115,6 +115,7 @@ def _text(store: "Store") -> str:
     verdict = "is ready" if now.ready else f"is not ready: {now.why_not_ready}"
     sections = [
         f"recallq {verdict}. Scopes: {now.scopes:,}. Memories: {now.memories:,}.",
+        _room(now),
         table(_queue_rows(now), ["queue", *_QUEUE_NUMBERS, "latency"], right=_QUEUE_NUMBERS),
         table(_worker_rows(now)),
         table(_revision_rows(now)),
@@ -122,6 +123,13 @@ def _text(store: "Store") -> str:
         table(_parked_rows(now, parked)),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _room(now: "Overview") -> str:
+    if not now.no_room_for:
+        return ""
+    waiting = f" {now.postponed_calls:,} Celery calls wait for room." if now.postponed_calls else ""
+    return f"Redis has no room for {', '.join(now.no_room_for)}; see `recallq doctor`.{waiting}"
 
 
 def _queue_rows(now: "Overview") -> Rows:

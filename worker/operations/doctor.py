@@ -27,7 +27,6 @@ from worker.runtime.findings import Finding
 from worker.runtime.preflight import check_broker, redis_findings
 from worker.switching.recorded import profile_in
 
-_NEARLY_FULL = 0.9  # of maxmemory
 _TEST_SECONDS = 10
 
 
@@ -37,9 +36,9 @@ def examine(client: Client, settings: Settings) -> Iterator[Finding]:
     try:
         info = store.server_info()
         yield from redis_findings(info)
-        yield _memory(info)
         status = store.status()
         now, active = read_overview(store, status), status.state.active
+        yield _memory(info, now)
     except RecallqError as error:
         yield _failure("redis", error)
         return
@@ -69,15 +68,16 @@ def _failure(topic: str, error: RecallqError) -> Finding:
     return Finding.fault(topic, f"the {topic} check failed", str(error))
 
 
-def _memory(info: dict[str, Any]) -> Finding:
+def _memory(info: dict[str, Any], now: Overview) -> Finding:
     if not {"used_memory", "maxmemory"} <= info.keys():
         detail = "could not check how full Redis is, because its INFO does not say"
         return Finding.warning("memory", detail, "watch its memory with your provider")
     used, most = info["used_memory"], info["maxmemory"]
     detail = f"Redis uses {used / MIB:,.1f} MiB" + (f" of {most / MIB:,.1f}" if most else "")
-    if most and used > _NEARLY_FULL * most:
-        fix = "raise `maxmemory`, or run `recallq reembed drop-previous`"
-        return (Finding.fault if used >= most else Finding.warning)("memory", detail, fix)
+    if stopped := now.no_room_for:
+        fix = "raise `maxmemory`, erase what you do not need, or run `recallq reembed drop-previous`"
+        finding = Finding.fault if used >= most else Finding.warning
+        return finding("memory", f"{detail}, and has no room for {', '.join(stopped)}", fix)
     return Finding(topic="memory", detail=detail)
 
 

@@ -91,6 +91,7 @@ def _jobs(status: DeploymentStatus, queue: Queue, one: str, many: str) -> Iterat
 
 
 def _memories(status: DeploymentStatus, now: Overview) -> Iterator[Metric]:
+    yield _gauge("postponed_calls", "Celery writes that wait for room in Redis.", now.postponed_calls)
     yield _gauge("scopes", "Scopes that hold a memory.", now.scopes)
     yield _gauge("memories", "Stored memories.", now.memories)
     yield _gauge("parked", "Memories that failed to embed, and wait for `recallq retry`.", now.parked)

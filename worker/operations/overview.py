@@ -7,12 +7,15 @@ from recallq.fields import Record
 from recallq.store import Store
 from recallq.store.audit import Audit
 from recallq.store.revisions import Slot
+from recallq.store.room import Purpose
 from recallq.store.status import Backlog, DeploymentStatus
 from recallq.store.wakeups import Queue
 from recallq.store.workers import Report
 from worker.runtime.names import WorkerName
 
 WorkerState = Literal["ready", "loading", "disconnected"]
+
+_NEEDS_ROOM: dict[Purpose, str] = {"bulk_write": "imports", "bulk": "bulk embedding", "write": "new memories"}
 
 
 class WorkerSummary(Record):
@@ -63,6 +66,8 @@ class ScreenSummary(Record):
 class Overview(Record):
     ready: bool  # whether a turn would be answered
     why_not_ready: str
+    no_room_for: list[str]  # what has stopped because Redis is nearly full
+    postponed_calls: int  # Celery writes that wait for room
     scopes: int
     memories: int
     workers: list[WorkerSummary]
@@ -90,6 +95,8 @@ def read_overview(store: Store, status: DeploymentStatus | None = None) -> Overv
     return Overview(
         ready=not why_not_ready,
         why_not_ready=why_not_ready,
+        no_room_for=[work for purpose, work in _NEEDS_ROOM.items() if not store.room.has(purpose)],
+        postponed_calls=len(list(store.postponed.waiting())),
         scopes=status.scopes,
         memories=status.memories,
         workers=workers,
