@@ -2,18 +2,21 @@
 
 import signal
 import sys
-import time
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from recallq.errors import InvalidInput
+from recallq.errors import InvalidInput, Unavailable
 from worker.cli.console import AsJson, plain, print_json, progress_bar
 
 if TYPE_CHECKING:
     from recallq import Client
+    from worker.transfer.imports import BadRow
     from worker.transfer.imports.report import Report
+    from worker.transfer.imports.storing import Erased, Stored
 
 
 def import_(
@@ -30,26 +33,15 @@ def import_(
     Bad rows are named on standard error and the exit status is 1; the good rows are kept.
     Running it again makes no duplicates.
     """
-    from recallq import Client
-    from worker.transfer.imports import BadRow, read_all
-    from worker.transfer.imports.report import Report
-    from worker.transfer.imports.rows import check_scope
+    from recallq import Client, arguments
+    from worker.transfer.imports import read_all
     from worker.transfer.imports.storing import store_rows
 
-    scope = None if scope is None else check_scope(scope)
+    scope = None if scope is None else arguments.scope(scope)
     paths = [Path("/dev/stdin") if path == Path("-") else path for path in paths]
-    report = Report()
     with Client() as client:
         importer = client.importer()
-        with progress_bar() as bar:
-            task = bar.add_task("Importing", total=None, note="")
-            for outcome in store_rows(importer, read_all(paths, scope, date_order=dates, note=_tell)):
-                report.add(outcome)
-                if isinstance(outcome, BadRow):
-                    likewise = f" (and {outcome.rows - 1:,} more like it)" if outcome.rows > 1 else ""
-                    _tell(f"{outcome.place}: {outcome.cause}{likewise}")
-                speed = f"{bar.tasks[0].speed or 0:,.0f} rows a second"
-                bar.update(task, completed=report.imported, note=speed)
+        report = _follow(store_rows(importer, read_all(paths, scope, date_order=dates, note=_tell)))
         _print_report(report, importer.replaced, as_json=as_json)
         if wait:
             _wait_embedded(client, list(report.by_scope))
@@ -79,6 +71,29 @@ def export(
     _tell(f"Exported {_count(count, 'row')}.")
 
 
+def _follow(outcomes: "Iterable[Stored | BadRow | Erased]") -> "Report":
+    """Show the progress and each bad row, and return the totals."""
+    from worker.transfer.imports import BadRow
+    from worker.transfer.imports.report import Report
+
+    report = Report()
+    with progress_bar() as bar:
+        task = bar.add_task("Importing", total=None, note="")
+        try:
+            for outcome in outcomes:
+                report.add(outcome)
+                if isinstance(outcome, BadRow):
+                    likewise = f" (and {outcome.rows - 1:,} more like it)" if outcome.rows > 1 else ""
+                    _tell(f"{outcome.place}: {outcome.cause}{likewise}")
+                speed = f"{bar.tasks[0].speed or 0:,.0f} rows a second"
+                bar.update(task, completed=report.imported, note=speed)
+        except Unavailable:
+            if report.imported:
+                _tell(f"Stopped after {_count(report.imported, 'row')}. Run it again to import the rest.")
+            raise
+    return report
+
+
 def _print_report(report: "Report", replaced: int, *, as_json: bool) -> None:
     for scope, rows in report.erased.items():
         _tell(
@@ -102,11 +117,14 @@ def _wait_embedded(client: "Client", scopes: list[str]) -> None:
     _tell("Waiting for the bulk workers to embed them. They go on if you stop this command.")
     with progress_bar() as bar:
         task = bar.add_task("Embedding", total=len(scopes), note="scopes")
+
+        def show_progress(scope: str) -> bool:
+            left, _ = client.store.memories.unembedded(scope)
+            bar.update(task, note=f"scopes, {left:,} memories left in this one")
+            return False
+
         for scope in scopes:
-            for pause in for_vectors(client.store, scope, timeout=None):
-                left, _ = client.store.memories.unembedded(scope)
-                bar.update(task, note=f"scopes, {left:,} memories left in this one")
-                time.sleep(pause)
+            for_vectors(client.store, scope, timeout=None).result(meanwhile=partial(show_progress, scope))
             bar.advance(task)
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import TypeAdapter
 
+from recallq import arguments
 from recallq.errors import InvalidInput
-from recallq.fields import Name, checking
+from recallq.fields import checking
 from recallq.memories import Document, Fact, Memory, Skill
 from worker.transfer.imports import lists
 from worker.transfer.imports.dates import DateOrder, parse_date
@@ -19,7 +20,6 @@ Note = Callable[[str], None]
 _KINDS: dict[str, type[Fact | Skill | Document]] = {"fact": Fact, "skill": Skill, "document": Document}
 _DATES = ("expires_at", "created_at", "updated_at")
 _FLAGS = ("pinned", "sensitive", "manual")
-_SCOPE: TypeAdapter[str] = TypeAdapter(Name)
 _FLAG = TypeAdapter(bool)
 _MOST_NOTES = 20
 
@@ -90,7 +90,7 @@ class RowBuilder:
         scope = fields.pop("scope", self.scope)
         if scope is None:
             raise WrongLayout("names no scope; pass --scope")
-        return check_scope(scope)
+        return arguments.scope(_spell_number(scope))
 
     def _read_values(self, fields: dict[str, Any], kind: type[Fact | Skill | Document]) -> dict[str, Any]:
         values = {}
@@ -110,11 +110,6 @@ class RowBuilder:
             if value or name in kind.model_fields:
                 values[name] = value
         return values
-
-
-def check_scope(scope: object) -> str:
-    with checking(prefix="scope: "):
-        return _SCOPE.validate_python(_spell_number(scope))
 
 
 def _sort_fields(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
