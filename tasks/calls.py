@@ -76,12 +76,20 @@ def get(task: WorkerTask, /, scope: str, id: str) -> None:
 
 @_call
 def memories(
-    task: WorkerTask, /, scope: str, cursor: str | None = None, limit: int = 100, **filters: Any
+    task: WorkerTask,
+    /,
+    scope: str,
+    *,
+    cursor: str | None = None,
+    limit: int = 100,
+    kind: Any = None,
+    tags: Any = (),
+    newest_first: bool = False,
 ) -> None:
-    _check_arguments(inspect.signature(task.process.client.memory_page), (scope,), filters)
-
     def read() -> object:
-        page, next_cursor = task.process.client.memory_page(scope, cursor, limit, **filters)
+        page, next_cursor = task.process.client.memory_page(
+            scope, cursor, limit, kind=kind, tags=tags, newest_first=newest_first
+        )
         return {"memories": page, "next_cursor": next_cursor}
 
     _reply_with_text(task, [arguments.scope(scope)], read)

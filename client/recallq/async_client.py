@@ -9,7 +9,6 @@ from recallq import arguments, waiting
 from recallq.client import (
     Changes,
     Client,
-    Filters,
     Importer,
     Memories,
     SearchOptions,
@@ -62,8 +61,12 @@ class AsyncClient:
     async def get(self, scope: str, id: str) -> Memory | None:
         return await asyncio.to_thread(self._client.get, scope, id)
 
-    def memories(self, scope: str, **filters: Unpack[Filters]) -> AsyncIterator[Memory]:
-        return _all_pages(partial(self._client.memory_page, scope, **filters))
+    def memories(
+        self, scope: str, *, kind: Kind | None = None, tags: Sequence[str] = (), newest_first: bool = False
+    ) -> AsyncIterator[Memory]:
+        return _all_pages(
+            partial(self._client.memory_page, scope, kind=kind, tags=tags, newest_first=newest_first)
+        )
 
     async def memory_page(
         self,

@@ -44,14 +44,6 @@ class SearchOptions(_Options, total=False):
     unrestricted: bool
 
 
-class Filters(TypedDict, total=False):
-    """The keywords of `Client.memories`, which describes them."""
-
-    kind: Kind | None
-    tags: Sequence[str]
-    newest_first: bool
-
-
 class Changes(TypedDict, total=False):
     """The keywords of `Client.update`: fields of a memory. None puts a field back to its default."""
 
@@ -120,14 +112,16 @@ class Client:
         """The memory with this id, even if it is retired, or None."""
         return self.store.memories.get(arguments.scope(scope), arguments.id(id))
 
-    def memories(self, scope: str, **filters: Unpack[Filters]) -> Iterator[Memory]:
+    def memories(
+        self, scope: str, *, kind: Kind | None = None, tags: Sequence[str] = (), newest_first: bool = False
+    ) -> Iterator[Memory]:
         """Each memory of the scope once, retired facts included, oldest first. You may edit them meanwhile.
 
         - `kind`: only "fact", "skill" or "document".
         - `tags`: only memories with at least one of them.
         - `newest_first`: the other way round.
         """
-        return _all_pages(partial(self.memory_page, scope, **filters))
+        return _all_pages(partial(self.memory_page, scope, kind=kind, tags=tags, newest_first=newest_first))
 
     def memory_page(
         self,

@@ -45,6 +45,11 @@ def test_bodies_are_refused_before_they_end_and_requests_are_not_logged(server):
 
 
 def test_schemathesis_finds_no_fault(deployment, tmp_path):
+    # No schema can say which ids `replaces` may name, or which fields the memory that is updated has.
+    (tmp_path / "schemathesis.toml").write_text(
+        '[[operations]]\ninclude-name = ["POST /v1/memories", "POST /v1/update"]\n'
+        "checks.positive_data_acceptance.expected-statuses = [200, 401, 404, 422]\n"
+    )
     with serving(deployment.url) as api:
         done = subprocess.run(
             [

@@ -32,7 +32,7 @@ def test_every_public_class_and_method_has_a_docstring():
     for kind in [*(getattr(recallq, name) for name in recallq.__all__), Importer, AsyncImporter]:
         assert kind.__doc__, kind
         for name, method in vars(kind).items():
-            assert name[0] == "_" or not inspect.isfunction(method) or method.__doc__, (kind, name)
+            assert name[0] == "_" or not inspect.isfunction(method) or inspect.getdoc(method), (kind, name)
 
 
 def test_the_typed_options_are_those_that_the_records_take():

@@ -76,7 +76,10 @@ def test_a_write_on_a_full_redis_waits_without_holding_the_worker(server):
         cluster.start("embed")
         server.redis.config_set("maxmemory", 1)
         with backend(server.url, broker.url) as send:
-            memories = [{"id": "tea", "text": "Likes tea."}, {"id": "secret", "text": "Regretted."}]
+            memories = [
+                {"id": "tea", "text": "Likes tea.", "replaces": ["car"]},
+                {"id": "secret", "text": "Regretted."},
+            ]
             first = send("remember", scope="alice", memories=memories)
             send("update", scope="alice", id="tea", pinned=True, ignore_result=True)
             assert send("forget", scope="alice", ids=["car", "secret"]).get(60) == 1

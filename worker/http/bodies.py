@@ -29,7 +29,8 @@ class RememberRequest(Scoped):
 class UpdateRequest(Scoped):
     id: Name
     changes: Annotated[dict[str, Any], Field(max_length=32)] = Field(
-        description="Fields of the memory. Null puts one back to its default."
+        description="Fields of the memory. Null puts one back to its default.",
+        json_schema_extra={"propertyNames": {"enum": [*Changes.__annotations__]}},
     )
 
     @field_validator("changes")

@@ -33,7 +33,8 @@ async def _client_of(request: Request) -> AsyncClient:
 Client = Annotated[AsyncClient, Depends(_client_of)]
 Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_BYTES)]
 _AFTER = "The `next_cursor` of the page before."
-Cursor = Annotated[str | None, Query(min_length=1, max_length=limits.NAME_BYTES, description=_AFTER)]
+MemoryCursor = Annotated[str | None, Query(pattern=r"^[0-9]{50}$", description=_AFTER)]
+ScopeCursor = Annotated[str | None, Query(min_length=1, max_length=limits.NAME_BYTES, description=_AFTER)]
 Tags = Annotated[
     tuple[fields.Name, ...], Query(max_length=limits.TAGS, description="Any of these. Repeat it.")
 ]
@@ -51,7 +52,7 @@ async def remember(client: Client, request: bodies.RememberRequest) -> bodies.Re
 async def list_memories(
     client: Client,
     scope: Name,
-    cursor: Cursor = None,
+    cursor: MemoryCursor = None,
     limit: PageSize = 100,
     kind: Kind | None = None,
     tags: Tags = (),
@@ -103,7 +104,7 @@ async def erase(client: Client, request: bodies.Scoped) -> bodies.Erased:
 
 
 @router.get("/scopes")
-async def list_scopes(client: Client, cursor: Cursor = None, limit: PageSize = 100) -> bodies.ScopePage:
+async def list_scopes(client: Client, cursor: ScopeCursor = None, limit: PageSize = 100) -> bodies.ScopePage:
     """A page of the scopes that hold memories. The last page has no `next_cursor`."""
     scopes, next_cursor = await client.scope_page(cursor=cursor, limit=limit)
     return bodies.ScopePage(scopes=scopes, next_cursor=next_cursor)

@@ -24,12 +24,8 @@ def store_or_postpone(client: Client, write: Write, memories: list[Fields]) -> N
     if not store.postponed.count(write.scope):
         with suppress(Unavailable):
             return _store(client, write, memories)
-    if write.method == "remember":
-        ids = [memory.id for memory in arguments.memories(memories)]
-    else:
-        ids = [fields["id"] for fields in memories]
     room = max(_LEAST_BYTES, int(store.server_info().get("maxmemory", 0) * _SHARE_OF_MAXMEMORY))
-    if not store.postponed.add(write, list(zip(ids, memories, strict=True)), room):
+    if not store.postponed.add(write, list(zip(_ids(write, memories), memories, strict=True)), room):
         raise Overloaded("Redis is full, and too many writes wait for room already; this one was not stored")
     log.warning("write_postponed", task_id=write.task_id)
     return None
@@ -44,7 +40,7 @@ def store_postponed(client: Client) -> None:
             held_back.add(write.scope)
             continue
         try:
-            if not client.store.postponed.finish(write, partial(_store, client)):
+            if not client.store.postponed.finish(write, partial(_store, client, waited=True)):
                 return
         except Unavailable:
             if not write.bulk:
@@ -53,9 +49,17 @@ def store_postponed(client: Client) -> None:
             bulk_fits = False
 
 
-def _store(client: Client, write: Write, memories: list[Fields]) -> None:
+def _ids(write: Write, memories: list[Fields]) -> list[str]:
+    if write.method == "update":
+        return [fields["id"] for fields in memories]
+    return [memory.id for memory in arguments.memories(memories)]
+
+
+def _store(client: Client, write: Write, memories: list[Fields], *, waited: bool = False) -> None:
     result: int | RecallqError
     try:
+        if waited:
+            _skip_forgotten(client, write, memories)
         if write.method == "remember":
             result = len(client.remember(write.scope, memories, bulk=write.bulk))
         else:
@@ -67,3 +71,13 @@ def _store(client: Client, write: Write, memories: list[Fields]) -> None:
         result = error
     if write.wants_result:
         client.store.celery_results.send(write.task_id, result)
+
+
+def _skip_forgotten(client: Client, write: Write, memories: list[Fields]) -> None:
+    """A fact that the write replaces may have been forgotten while it waited, which must not make it fail."""
+    written = set(_ids(write, memories))
+    for fields in memories:
+        if replaces := fields.get("replaces"):
+            fields["replaces"] = [
+                id for id in arguments.ids(replaces) if id in written or client.get(write.scope, id)
+            ]
