@@ -1,8 +1,9 @@
 """Sends a draft to Redis, all or nothing. lua/staging.lua describes how."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic_core import to_json
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 # Redis runs one call at a time, so a turn may have to wait for a whole page.
 _PAGE_STEPS = 250
-_PAGE_BYTES = 2 * limits.MIB
+_PAGE_BYTES = 512 * limits.KIB
 _BYTES_A_MEMORY = 500  # what Redis needs beside its record
 _DECIDE_SELECTION = ("sensitive", "manual", "replaced_by")
 
@@ -28,7 +29,8 @@ class _Entry(NamedTuple):
     """One memory that a write depends on or changes.
 
     `about` is what Lua reads: the `id`, and the `version` that was read, or "" for none. For a change also
-    `changed`, `pinned`, `expires`, `stays_selected`, and for a document with new text its `edit`.
+    `changed`, `pinned`, `expires`, `stays_selected`, and for a document `text_bytes` and any `edit`.
+    An entry with an `offset` is only a piece of the text of the document that follows.
     """
 
     about: dict[str, Any]
@@ -79,7 +81,7 @@ def write(
 
 def _send(script: Script, entries: list[_Entry], queue: Queue, **write: Any) -> Iterator[Any]:
     """Yields the reply to each page, up to one that asks for a new plan."""
-    pages = list(_pages(entries))
+    pages = list(_pages(chain.from_iterable(map(_in_pieces, entries))))
     sizes = [sum(entry.size + _BYTES_A_MEMORY for entry in page if entry.raw) for page in pages]
     more_pinned = sum(entry.more_pinned for entry in entries)
     for number, page in enumerate(pages, 1):
@@ -104,7 +106,24 @@ def _send(script: Script, entries: list[_Entry], queue: Queue, **write: Any) -> 
         pass
 
 
-def _pages(entries: list[_Entry]) -> Iterator[list[_Entry]]:
+def _in_pieces(entry: _Entry) -> Iterator[_Entry]:
+    """A long document's text goes ahead of it, from its end, so that Redis allocates it once."""
+    if entry.about.get("text_bytes", 0) <= _PAGE_BYTES:
+        yield entry
+        return
+    record, text = entry.raw
+    for offset in reversed(range(_PAGE_BYTES, len(text), _PAGE_BYTES)):
+        about = {
+            "id": entry.about["id"],
+            "version": entry.about["version"],
+            "changed": True,
+            "offset": offset,
+        }
+        yield _Entry(about, (b"", text[offset : offset + _PAGE_BYTES]))
+    yield entry._replace(raw=(record, text[:_PAGE_BYTES]))
+
+
+def _pages(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
     page: list[_Entry] = []
     steps = size = 0
     for entry in entries:
@@ -145,7 +164,10 @@ def _entry(draft: Draft, memory_id: str) -> _Entry:
     if replaces_text and isinstance(old, Document) and isinstance(new, Document):
         same_start = new.text[: edits.common_start(old.text, new.text)] if old.title == new.title else ""
         about["edit"] = {"kept": edits.kept_spans(old.text, new.text), "same_bytes": len(same_start.encode())}
-    return _Entry(about, records.encode(new), _is_pinned(new) - _is_pinned(old), replaces_text)
+    encoded = records.encode(new)
+    if isinstance(new, Document):
+        about["text_bytes"] = len(encoded.apart)
+    return _Entry(about, encoded, _is_pinned(new) - _is_pinned(old), replaces_text)
 
 
 def _is_same(old: Memory, new: Memory) -> bool:

@@ -33,6 +33,7 @@ local TEMPLATES = {
   pinned = 's:%s:pinned', -- sorted set: the pinned facts' versions
   expiries = 's:%s:expiries', -- sorted set: versions, by when they expire
   text = 's:%s:text:%s', -- a document's text
+  incoming_text = 's:%s:incoming', -- the text of the document that a committed write is putting together
   successors = 's:%s:successors:%s', -- (epoch, period) hash: see records.lua
   celery_results = 's:%s:replies', -- hash: a Celery result's key -> what withdraws it
   erased_jobs = 's:%s:jobs', -- sorted set: the jobs of an erased scope, until they are purged

@@ -7,7 +7,7 @@ local records = require 'records'
 local scopes = require 'scopes'
 local staging = require 'staging'
 
-local SCANNED_BYTES = 256 * 1024 -- of records, in one call
+local SCANNED_BYTES = 128 * 1024 -- of records, in one call
 
 local call = redis.call
 local operations = {}

@@ -37,8 +37,9 @@ local function store(epoch, entry, new, apart)
   call('ZADD', keys.listing(epoch), 0, records.listing_entry(new.record, new.version))
   if new.kind == 'd' then
     call('ZADD', keys.documents(epoch), new.version, new.version)
-    call('SET', keys.text(epoch, new.version), apart)
-    counts.add('document_bytes', #apart)
+    call('SETRANGE', keys.incoming_text(epoch), 0, apart)
+    call('RENAME', keys.incoming_text(epoch), keys.text(epoch, new.version))
+    counts.add('document_bytes', entry.text_bytes)
     counts.add('documents', 1)
   elseif apart ~= '' then
     call('HSET', keys.bodies(epoch), new.version, apart)
@@ -56,7 +57,7 @@ local function write(epoch, entry, queue, record, apart)
   old.record = old.version and entry.version ~= '' and records.stored(epoch, old.version) -- unless it had expired
   new.record = records.with_place(record, new.version, old.record)
 
-  if kind == 'd' and #apart > LONG_DOCUMENT then queue = 'bulk' end
+  if kind == 'd' and entry.text_bytes > LONG_DOCUMENT then queue = 'bulk' end
   local same_kind = old.record and records.kind_of(old.record) == kind
   for _, generation in ipairs(slots.live_generations()) do
     if not (same_kind and carry_over_vectors(generation, epoch, old, new, entry.edit)) then
@@ -71,7 +72,14 @@ end
 
 function writing.apply(epoch, page, next_value)
   for _, entry in ipairs(page.entries) do
-    if entry.changed then write(epoch, entry, page.queue, next_value(), next_value()) end
+    if entry.changed then
+      local record, apart = next_value(), next_value()
+      if entry.offset then
+        call('SETRANGE', keys.incoming_text(epoch), entry.offset, apart)
+      else
+        write(epoch, entry, page.queue, record, apart)
+      end
+    end
   end
   removal.refresh_expiry(epoch)
 end
