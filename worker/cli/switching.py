@@ -1,5 +1,6 @@
 """Commands that switch a deployment to another profile, and back."""
 
+import sys
 import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recallq.errors import Conflict, NotEmbedded, ProfileError
-from worker.cli.console import AsJson, open_store, plain, print_json, progress_bar
+from worker.cli.console import AsJson, open_store, plain, print_json, progress_bar, table
 
 if TYPE_CHECKING:
     from recallq.store import Store
@@ -103,11 +104,20 @@ def _switch(
         raise ProfileError(
             f"{name} has another embedder; switch with `recallq reembed start --profile {name}`"
         )
-    plan = planning.plan(store, profile, Lanes(settings.lanes, provider=settings.provider))
+    plan = planning.plan(
+        store, profile, Lanes(settings.lanes, provider=settings.provider, precision=settings.precision)
+    )
     if not as_json:
         _print_plan(plan)
     elif dry_run:
         print_json(plan)
+    if plan.replaces_previous:
+        vectors = ", and its vectors will be deleted" if plan.drops_vectors else ""
+        print(
+            f"On activation, {plain(active.name)} replaces {plain(plan.replaces_previous)} as the previous "
+            f"profile. There will be no rollback to {plain(plan.replaces_previous)}{vectors}.",
+            file=sys.stderr if as_json else sys.stdout,
+        )
     plan.require_room()
     if not dry_run:
         store.revisions.start(recorded.entry_of(profile, recorded.alias_of(name)), automatic=automatic)
@@ -122,8 +132,6 @@ def _print_plan(plan: "Plan") -> None:
         print(
             f"Embedding {plan.memories:,} memories takes about {duration} and {megabytes:,.1f} MB of Redis."
         )
-    if plan.replaces_previous:
-        print(f"Activation will drop the vectors of {plain(plan.replaces_previous)}, which is now previous.")
 
 
 def _report(store: "Store", wait: bool, as_json: bool) -> None:
@@ -165,18 +173,19 @@ def _follow(store: "Store") -> "Progress":
 
 
 def _print_progress(now: "Progress") -> None:
-    for state, slot in (("active", now.active), ("building", now.building), ("previous", now.previous)):
-        if slot and slot.profile:
-            print(f"{state:9} {plain(slot.name)}  revision {slot.revision}  calibration {slot.profile}")
     if not now.active.profile:
         print("No worker has recorded a profile yet.")
+        return
+    rows = [
+        (state, f"{slot.name}  revision {slot.revision}  calibration {slot.profile}")
+        for state, slot in (("active", now.active), ("building", now.building), ("previous", now.previous))
+        if slot
+    ]
     if now.building:
-        print(f"embedded  {now.embedded:,} of {now.memories:,} memories")
+        rows.append(("embedded", f"{now.embedded:,} of {now.memories:,} memories"))
     if now.agreement is not None:
-        print(
-            f"agreement {now.agreement:.0%} of nearest neighbours are the same in both revisions, on a sample"
-        )
-    for obstacle in now.waiting_for:
-        print(f"waiting   for {plain(obstacle)}")
-    for memory in now.parked:
-        print(f"parked    {plain(memory.scope)} / {plain(memory.id)}: {memory.reason}")
+        alike = f"{now.agreement:.0%} of nearest neighbours are the same in both revisions, on a sample"
+        rows.append(("agreement", alike))
+    rows += [("waiting", f"for {obstacle}") for obstacle in now.waiting_for]
+    rows += [("parked", f"{memory.scope} / {memory.id}: {memory.reason}") for memory in now.parked]
+    print(table(rows))

@@ -21,7 +21,6 @@ _BYTES_A_TOKEN = 4
 _PASSAGE_FILL = 0.7  # of the room that a passage has, on average
 _BYTES_A_ROW = 120  # Redis's own, around a vector or a cut
 _ALLOCATOR_SLACK = 1.17
-_HEADROOM = 0.9  # of maxmemory; turns and new writes need the rest
 
 
 class Plan(Record):
@@ -33,7 +32,8 @@ class Plan(Record):
     seconds: float
     bytes_needed: int
     bytes_free: int | None
-    replaces_previous: str | None
+    replaces_previous: str | None  # the name of the profile that there will no longer be a rollback to
+    drops_vectors: bool  # whether its vectors go with it
 
     def require_room(self) -> None:
         if self.bytes_free is not None and self.bytes_needed > max(self.bytes_free, 0):
@@ -54,17 +54,17 @@ def plan(store: Store, profile: Profile, lanes: Lanes) -> Plan:
     is_live = any(slot.revision == profile.revision for slot in state.live)
     seconds, size = (0.0, 0.0) if is_live else _estimate(store, status, embedder)
     bulk_lanes = sum(report.lanes for report in status.workers.values() if report.queue == "bulk")
-    info = store.server_info()
-    capacity = info["maxmemory"] or info.get("total_system_memory")
-    dropped = state.previous and state.previous.revision not in (state.active.revision, profile.revision)
+    stays = not state.previous or profile.id in (state.previous.profile, state.active.profile)
+    leaving = None if stays else state.previous
     return Plan(
         profile=profile.name,
         revision=profile.revision,
         memories=0 if is_live else status.memories,
         seconds=round(seconds * lanes.count / (bulk_lanes or lanes.count), 1),
         bytes_needed=math.ceil(size),
-        bytes_free=int(capacity * _HEADROOM - info["used_memory"]) if capacity else None,
-        replaces_previous=state.previous.name if state.previous and dropped else None,
+        bytes_free=store.room.spare_bytes("bulk"),
+        replaces_previous=leaving.name if leaving else None,
+        drops_vectors=bool(leaving and leaving.revision not in (state.active.revision, profile.revision)),
     )
 
 

@@ -51,6 +51,8 @@ def progress(store: Store) -> Progress:
         waiting_for.append(
             f"{left:,} memories to be embedded" + ("" if has_bulk else " (no bulk worker runs)")
         )
+        if not store.room.has("bulk"):
+            waiting_for.append("room in Redis; raise its maxmemory, or run `recallq reembed drop-previous`")
     if not building.automatic:
         waiting_for.append("`recallq reembed activate`")
     return now.model_copy(

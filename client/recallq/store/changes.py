@@ -75,7 +75,8 @@ class Changes:
             "loading.memories", **source._asdict(), versions=first, unembedded=unembedded
         )
         return [
-            StoredMemory(int(version), records.decode(record), rows or b"") for version, record, rows in page
+            StoredMemory(int(version), records.decode_short(record), rows or b"")
+            for version, record, rows in page
         ], count
 
     def memories(

@@ -7,17 +7,13 @@ from typing import NamedTuple
 from recallq import limits
 from recallq.memories import Fact, Memory
 from recallq.store import records
+from recallq.store.listing import Listing
 from recallq.store.script import Script
 
 
 class Stored(NamedTuple):
     version: str
     memory: Memory  # without a skill's body or a document's text
-
-
-def read_whole(script: Script, scope: str, memory_id: str) -> Memory | None:
-    found = script("listing.get", scope=scope, id=memory_id)
-    return records.decode(*found) if found else None
 
 
 class Draft:
@@ -55,4 +51,4 @@ class Draft:
         if not (stored := self.stored[memory_id]):
             return None
         is_whole = stored.memory.kind == "fact"
-        return stored.memory if is_whole else read_whole(self._script, self._scope, memory_id)
+        return stored.memory if is_whole else Listing(self._script).get(self._scope, memory_id)

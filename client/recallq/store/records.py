@@ -4,7 +4,7 @@ import base64
 import hashlib
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import from_json
 
@@ -85,7 +85,11 @@ def defaults_of(kind: str) -> dict[str, Any]:
     }
 
 
-def decode(record: bytes, text: bytes | None = None) -> Any:
+def decode_short(record: bytes) -> Fact | Skill:
+    return cast(Fact | Skill, decode(record))
+
+
+def decode(record: bytes, text: bytes | None = None) -> Memory:
     """The memory, without checking again what was checked when it was written."""
     kind, fields = kind_of(record), fields_of(record)
     for name in fields.keys() & {"tags", "examples"}:

@@ -24,25 +24,27 @@ def run(script: Callable[..., Any]) -> None:
         items = []
         raw: list[bytes] = []
         for epoch, version, record in stored:
-            converted, is_long = _convert(int(version), record)
-            items.append((epoch.decode(), version.decode(), is_long))
+            converted, *flags = _convert(int(version), record)
+            items.append((epoch.decode(), version.decode(), *flags))
             raw += converted
         script("upgrade.save", raw, cursor=cursor.decode(), next_cursor=next_cursor.decode(), items=items)
 
 
-def _convert(version: int, record: bytes) -> tuple[records.Encoded, bool]:
-    """The record in format 2, and whether it must be embedded again."""
+def _convert(version: int, record: bytes) -> tuple[records.Encoded, bool, bool]:
+    """The record in format 2, whether it must be embedded again, and whether format 1 could not read it."""
     kind = records.kind_of(record)
-    fields = _readable(kind, from_json(record[_CONTENT:]))
+    fields, strays = _sort_out(kind, from_json(record[_CONTENT:]))
+    if strays:
+        fields["metadata"] = strays | fields.get("metadata", {})
     body = str(fields.pop("body", "")).encode()
     written = records.moment(version)
     encoded = to_json(fields | {"created_at": written, "updated_at": written})
     is_long = kind == "fact" and len(fields.get("text", "").encode()) > _ONE_VECTOR_BYTES
-    return records.Encoded(records.header(record[:_CONTENT], written) + encoded, body), is_long
+    return records.Encoded(records.header(record[:_CONTENT], written) + encoded, body), is_long, bool(strays)
 
 
-def _readable(kind: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 stored a subclass's own fields, and whatever `model_copy` was given. Those become metadata."""
+def _sort_out(kind: str, stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The memory's fields, and the strays: a subclass's own, and whatever `model_copy` let through."""
     fields: dict[str, Any] = {}
     strays = {}
     for name, value in stored.items():
@@ -52,6 +54,4 @@ def _readable(kind: str, stored: dict[str, Any]) -> dict[str, Any]:
             fields[name] = value
         else:
             strays[name] = value
-    if strays:
-        fields["metadata"] = strays | fields.get("metadata", {})
-    return {name: value for name, value in fields.items() if value is not None}
+    return {name: value for name, value in fields.items() if value is not None}, strays

@@ -57,7 +57,7 @@ class EmbeddingWork:
             lease.items.append((epoch.decode(), version.decode()))
             item = epoch.decode(), version.decode(), record[: records.HEADER].decode()
             if text is None:
-                claimed.append(ClaimedMemory(*item, records.decode(record), len(record)))
+                claimed.append(ClaimedMemory(*item, records.decode_short(record), len(record)))
             else:
                 title = records.fields_of(record).get("title", "")
                 claimed.append(ClaimedDocument(*item, title, text, first, cursor, length))

@@ -8,14 +8,24 @@ local scopes = require 'scopes'
 local staging = require 'staging'
 
 local SCANNED_BYTES = 128 * 1024 -- of records, in one call
+local PIECE_BYTES = 1024 * 1024
 
 local call = redis.call
 local operations = {}
 
+local function piece_of_text(epoch, version, offset)
+  return call('GETRANGE', keys.text(epoch, version), offset, offset + PIECE_BYTES - 1)
+end
+
+-- The live record. For a document also the start of its text, and what `text` needs to fetch the rest.
 local function whole(epoch, version)
   local record = records.live(epoch, version)
-  return record and { record, records.kind_of(record) == 'd' and call('GET', keys.text(epoch, version)) }
+  if not record or records.kind_of(record) ~= 'd' then return record and { record } end
+  return { record, piece_of_text(epoch, version, 0), records.text_length(epoch, version), epoch, version }
 end
+
+-- Empty if that version is gone.
+function operations.text(args) return piece_of_text(args.epoch, args.version, args.offset) end
 
 function operations.get(args)
   if staging.apply_page(args.scope) then return base.AGAIN end
@@ -32,7 +42,7 @@ function operations.current(args)
     local version = epoch and records.live_version_of(epoch, id)
     found[i] = version and { version, records.stored(epoch, version) }
     bytes = bytes + (version and #found[i][2] or 0)
-    if bytes > base.PAGE_BYTES then break end
+    if bytes > PIECE_BYTES then break end
   end
   return { base.digits(clock.microseconds), found }
 end

@@ -42,15 +42,27 @@ local function embed_again(epoch, version)
   end
 end
 
+local function unpark(epoch, version)
+  for _, generation in ipairs(slots.live_generations()) do
+    local parked = queues.of_revision(generation, 'parked')
+    if call('ZSCORE', keys.waiting(parked, epoch), version) then
+      queues.dequeue(parked, epoch, version)
+      queues.enqueue(queues.of_revision(generation, 'embed'), epoch, version)
+      call('DEL', keys.caught_up())
+    end
+  end
+end
+
 function operations.save(args)
   if not format.is_outdated() or cursor() ~= args.cursor then return end
   for _, item in ipairs(args.items) do
-    local epoch, version, is_long = unpack(item)
+    local epoch, version, is_long, was_unreadable = unpack(item)
     local record, body = records.with_place(base.next_raw_value(), version), base.next_raw_value()
     call('HSET', keys.records(epoch), version, record)
     call('ZADD', keys.listing(epoch), 0, records.listing_entry(record, version))
     if body ~= '' then call('HSET', keys.bodies(epoch), version, body) end
     if is_long then embed_again(epoch, version) end
+    if was_unreadable then unpark(epoch, version) end
   end
   if args.next_cursor ~= '' then return call('SET', keys.upgrade(), args.next_cursor) end
   call('DEL', keys.upgrade())
