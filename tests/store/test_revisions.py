@@ -2,7 +2,7 @@ import pytest
 
 from recallq import Conflict, Fact
 from recallq.store.workers import Report
-from tests.support.store_steps import claim, embed_all, entry
+from tests.support.store_steps import claim, embed_all, entry, losing_every_reply
 
 
 @pytest.fixture
@@ -149,3 +149,42 @@ def test_the_active_profile_can_be_recorded_again_with_moved_files(client):
     revisions.record_first(entry("first"))
     revisions.start(entry("first").model_copy(update={"content": "moved"}), automatic=True)
     assert (revisions.profile("first"), revisions.state().building) == (b"moved", None)
+
+
+@pytest.mark.parametrize("claimed", [False, True])
+def test_a_write_of_metadata_does_not_let_a_switch_activate_early(client, store, claimed):
+    store.revisions.start(entry("second"), automatic=True)
+    store.vectors.backfill("1")
+    lease, items = claim(store, "bulk", "1") if claimed else (None, [])
+    for n in range(3):
+        assert active(store) == "first"
+        client.remember("alice", [Fact(id="a", text="old", metadata={"synced": n})])
+    assert active(store) == "first"
+    if claimed:  # The work in hand is not lost.
+        store.vectors.save(lease, [(item, b"vector") for item in items])
+    else:
+        embed_all(store, "embed", "1")
+    assert active(store) == "second"
+
+
+def test_each_step_of_a_switch_answers_the_same_when_its_reply_is_lost(client):
+    store, revisions = client.store, client.store.revisions
+    client.remember("alice", [Fact(text="one"), Fact(text="two")])
+    with losing_every_reply():
+        assert revisions.record_first(entry("first"))
+        revisions.start(entry("cancelled"), automatic=False)
+        revisions.cancel()
+        revisions.start(entry("second"), automatic=False)
+        store.vectors.backfill("2")
+        lease, [item] = claim(store, "bulk", "2", size=1)
+        store.vectors.park(lease, item, "bad")
+        store.leases.release(lease)
+        assert store.vectors.retry() == 1
+        assert embed_all(store, "embed", "2") + embed_all(store, "bulk", "2") == ["one", "two"]
+        revisions.activate()
+        assert embed_all(store) == ["one", "two"]
+        revisions.roll_back()
+        assert active(store) == "first"
+        revisions.drop_previous()
+        revisions.finish_dropping()
+    assert store.status().embeddings == 4

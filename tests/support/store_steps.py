@@ -1,6 +1,12 @@
 """A worker's steps taken by hand, so that a test can stop between any two."""
 
+import itertools
+import threading
+from contextlib import contextmanager
+from unittest import mock
+
 from recallq.outcomes import Outcome, StoredCandidate
+from recallq.store import script
 from recallq.store.leases import Lease
 from recallq.store.revisions import Entry
 
@@ -41,3 +47,32 @@ def lapse(server, store):
     for key in server.redis.scan_iter("*:leases"):
         server.redis.zadd(key, dict.fromkeys(server.redis.zrange(key, 0, -1), 0))
     store.sweep()
+
+
+@contextmanager
+def before_each_call(hook):
+    """Run `hook(operation, send)` before each call of this thread to the store, but for the hook's own."""
+    send, thread, inside = script._send, threading.current_thread(), []
+
+    def hooked(run, operation, call):
+        if not inside and threading.current_thread() is thread:
+            inside.append(True)
+            try:
+                hook(operation, lambda: send(run, operation, call))
+            finally:
+                inside.clear()
+        return send(run, operation, call)
+
+    with mock.patch.object(script, "_send", hooked):
+        yield
+
+
+def losing_every_reply():
+    """Each call runs twice, and its caller sees the second reply."""
+    return before_each_call(lambda _, send: send())
+
+
+def before_call(operation, action, number=1):
+    """Run `action` just before that call of an operation."""
+    calls = itertools.count(1)
+    return before_each_call(lambda name, _: name == operation and next(calls) == number and action())

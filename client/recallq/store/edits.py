@@ -38,8 +38,7 @@ def kept_spans(old: str, new: str) -> list[Span]:
         if not parts:
             break
         old_at, before, new_at, after = parts.popleft()
-        head = common_start(before, after)
-        tail = common_start(before[head:][::-1], after[head:][::-1])
+        head, tail = _common_ends(before, after)
         old_end, new_end = old_at + len(before), new_at + len(after)
         spans += [
             Span(old_at, old_at + head, new_at - old_at),
@@ -51,6 +50,15 @@ def kept_spans(old: str, new: str) -> list[Span]:
             parts.append((old_at, before[: seam[0]], new_at, after[: seam[1]]))
             parts.append((old_at + seam[0], before[seam[0] :], new_at + seam[1], after[seam[1] :]))
     return _joined(sorted(span for span in spans if span.start < span.end))
+
+
+def _common_ends(before: str, after: str) -> tuple[int, int]:
+    """The lengths of their common start and end. Where those overlap, they meet at the start of a line."""
+    head, tail = common_start(before, after), common_start(before[::-1], after[::-1])
+    shorter = min(len(before), len(after))
+    if head + tail > shorter and head < shorter:
+        head = before.rfind("\n", max(0, shorter - tail - 1), head) + 1 or head
+    return head, min(tail, shorter - head)
 
 
 def _shared_piece(before: str, after: str) -> tuple[int, int] | None:

@@ -83,6 +83,7 @@ def _send(script: Script, entries: list[_Entry], queue: Queue, **write: Any) -> 
     """Yields the reply to each page, up to one that asks for a new plan."""
     pages = list(_pages(chain.from_iterable(map(_in_pieces, entries))))
     sizes = [sum(entry.size + _BYTES_A_MEMORY for entry in page if entry.raw) for page in pages]
+    changes = sum(bool(entry.raw) for entry in entries)
     more_pinned = sum(entry.more_pinned for entry in entries)
     for number, page in enumerate(pages, 1):
         described = to_json({"queue": queue, "entries": [entry.about for entry in page]})
@@ -95,6 +96,7 @@ def _send(script: Script, entries: list[_Entry], queue: Queue, **write: Any) -> 
             number=number,
             pages=len(pages),
             bytes_left=sum(sizes[number - 1 :]),
+            changes=changes,
             more_pinned=more_pinned,
             max_pinned=limits.PINNED,
             fresh_epoch=secrets.token_hex(8),

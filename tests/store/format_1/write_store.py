@@ -11,10 +11,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from recallq import Document, Fact, Skill
-from recallq.store.script import _source
 from tests.rig import Deployment, Server, wait_until
 from tests.workers.checks import variant_of_lite
+
+from recallq import Document, Fact, Skill
+from recallq.store.script import _source
 
 
 class Sourced(Fact):

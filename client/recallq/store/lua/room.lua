@@ -10,13 +10,14 @@ local info = redis.pcall('INFO', 'memory')
 -- A hosted Redis may refuse INFO, or leave a figure out.
 local function figure(name) return type(info) == 'string' and tonumber(info:match('\n' .. name .. ':(%d+)')) or 0 end
 
-local function spare_bytes(purpose, limit)
-  return SHARES[purpose] * limit - figure('used_memory') + figure('mem_not_counted_for_evict')
-end
+local function used_bytes() return figure('used_memory') - figure('mem_not_counted_for_evict') end
+
+local function spare_bytes(purpose, limit) return SHARES[purpose] * limit - used_bytes() end
 
 function room.has(purpose, bytes)
   local limit = figure('maxmemory')
-  return limit == 0 or spare_bytes(purpose, limit) >= (bytes or 0)
+  if limit == 0 or spare_bytes(purpose, limit) >= (bytes or 0) then return true end
+  return purpose == 'embed' and used_bytes() > limit -- Turns are refused already, so waiting would save nothing.
 end
 
 function operations.has(args) return room.has(args.purpose) end

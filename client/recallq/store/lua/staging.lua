@@ -8,12 +8,15 @@
 local base = require 'base'
 local format = require 'format'
 local keys = require 'keys'
+local queues = require 'queues'
 local records = require 'records'
 local room = require 'room'
 local scopes = require 'scopes'
+local slots = require 'slots'
 local writing = require 'writing'
 
 local LOCK_MS = 10000 -- from one page to the next; after that the writer is taken for dead
+local VECTOR_BYTES = 1024 -- about what Redis needs for one of 384 dimensions
 
 local call = redis.call
 local staging, operations = {}, {}
@@ -68,12 +71,22 @@ local function check_import(epoch, args)
   end
 end
 
+-- Unlike an import, an ordinary write is accepted only if there will be room for its vectors too.
+local function has_room(queue, args)
+  if queue == 'bulk' then return room.has('bulk_write', args.bytes_left) end
+  local vectors = 0
+  for _, generation in ipairs(slots.live_generations()) do
+    vectors = vectors + args.changes + queues.backlog(queues.of_revision(generation, 'embed'))
+  end
+  return room.has('write', args.bytes_left + vectors * VECTOR_BYTES)
+end
+
 local function check_limits(epoch, queue, args)
   local pinned = args.more_pinned > 0 and count_pinned(epoch) + args.more_pinned or 0
   if pinned > args.max_pinned then
     base.refuse('InvalidInput', 'pinned: ' .. pinned .. ' facts in one scope is over the limit of ' .. args.max_pinned)
   end
-  if args.bytes_left > 0 and not room.has(queue == 'bulk' and 'bulk_write' or 'write', args.bytes_left) then
+  if args.changes > 0 and not has_room(queue, args) then
     base.refuse('Unavailable', 'Redis is full, but for the room that is kept for turns; ' ..
       'raise its maxmemory, or forget or erase memories')
   end
