@@ -35,7 +35,7 @@ class _Memory(Input):
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) | _TIMES == vars(other) | _TIMES
 
-    @field_validator("expires_at", mode="before")
+    @field_validator("expires_at", "created_at", "updated_at", mode="before")
     @classmethod
     def _refuse_duration(cls, value: object) -> object:
         if isinstance(value, int | float) and value < 1e9:

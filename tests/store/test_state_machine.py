@@ -17,7 +17,15 @@ from recallq import Fact, InvalidInput
 from recallq.errors import UnknownMemory
 from recallq.store.changes import Source
 from tests.conftest import erase_and_check_for_leaks
-from tests.support.store_steps import claim, claim_turn, embed_all, entry, lapse, losing_every_reply, select_everything
+from tests.support.store_steps import (
+    claim,
+    claim_turn,
+    embed_all,
+    entry,
+    lapse,
+    losing_every_reply,
+    select_everything,
+)
 
 SCOPES = ("a", "a:b")
 scopes, ids = st.sampled_from(SCOPES), st.sampled_from("xyz")
@@ -69,7 +77,9 @@ class Machine(RuleBasedStateMachine):
     @rule(scope=scopes, id=ids, field=st.sampled_from(["text", "metadata", "replaced_by"]))
     def update(self, scope, id, field):
         self.written += 1
-        value = {"text": f"<text {self.written}>", "metadata": {"n": self.written}, "replaced_by": None}[field]
+        value = {"text": f"<text {self.written}>", "metadata": {"n": self.written}, "replaced_by": None}[
+            field
+        ]
         with nullcontext() if id in self.texts[scope] else pytest.raises(UnknownMemory):
             self.store.memories.update(scope, id, {field: value})
         if field == "replaced_by":

@@ -37,9 +37,11 @@ def claim_turn(store, needed_seconds=0):
 
 
 def select_everything(store, lease, job):
-    versions = store.changes.versions(job.source, "memories")
-    verdicts = [StoredCandidate(version=version, fate="selected", score=1) for version in versions]
-    return store.jobs.finish(lease, job, Outcome(status="complete", verdicts=verdicts, explained=True))
+    versions = [
+        version for scope in job.scopes for version in store.changes.versions(scope.source, "memories")
+    ]
+    chosen = [StoredCandidate(version=version, fate="selected", score=1) for version in versions]
+    return store.jobs.finish(lease, job, Outcome(status="complete", candidates=chosen, explained=True))
 
 
 def lapse(server, store):

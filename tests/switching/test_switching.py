@@ -113,6 +113,8 @@ def test_a_new_calibration_needs_no_embedding_or_restart_and_rolls_back(cluster,
     strict = variant_of_lite(tmp_path / "strict.toml", calibration={"facts": {"threshold": 99}})
     cluster.run("profile", "apply", strict)
     assert ids(client.select("alice", DINNER)) == ["book-table"]
+    stricter = variant_of_lite(tmp_path / "stricter.toml", calibration={"facts": {"threshold": 100}})
+    assert "no rollback to lite." in cluster.run("profile", "apply", stricter, "--dry-run").stdout
     assert "threshold = 99" in cluster.run("profile", "show").stdout
     cluster.run("reembed", "rollback")
     assert ids(client.select("alice", DINNER)) == ["diet", "book-table"]

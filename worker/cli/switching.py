@@ -136,10 +136,11 @@ def _print_plan(plan: "Plan") -> None:
 
 def _report(store: "Store", wait: bool, as_json: bool) -> None:
     from worker.switching import progress
+    from worker.switching.agreement import agreement
 
     now = _follow(store) if wait else progress.progress(store)
     if (other := now.building or now.previous) and other.revision != now.active.revision:
-        now = now.model_copy(update={"agreement": progress.agreement(store, now.active, other)})
+        now = now.model_copy(update={"agreement": agreement(store, now.active, other)})
     print_json(now) if as_json else _print_progress(now)
     if wait and now.parked:
         raise NotEmbedded("parked memories block the switch; correct or forget them, or run `recallq retry`")

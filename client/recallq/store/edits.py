@@ -38,7 +38,8 @@ def kept_spans(old: str, new: str) -> list[Span]:
         if not parts:
             break
         old_at, before, new_at, after = parts.popleft()
-        head, tail = _common_ends(before, after)
+        head = _common_lines(before, after)
+        tail = _common_lines(before[head:][::-1], after[head:][::-1])
         old_end, new_end = old_at + len(before), new_at + len(after)
         spans += [
             Span(old_at, old_at + head, new_at - old_at),
@@ -52,13 +53,13 @@ def kept_spans(old: str, new: str) -> list[Span]:
     return _joined(sorted(span for span in spans if span.start < span.end))
 
 
-def _common_ends(before: str, after: str) -> tuple[int, int]:
-    """The lengths of their common start and end. Where those overlap, they meet at the start of a line."""
-    head, tail = common_start(before, after), common_start(before[::-1], after[::-1])
-    shorter = min(len(before), len(after))
-    if head + tail > shorter and head < shorter:
-        head = before.rfind("\n", max(0, shorter - tail - 1), head) + 1 or head
-    return head, min(tail, shorter - head)
+def _common_lines(before: str, after: str) -> int:
+    """The common start, without the first words of a line that differs: they may belong to a later line."""
+    length = common_start(before, after)
+    if length == min(len(before), len(after)):
+        return length
+    line_start = before.rfind("\n", 0, length) + 1
+    return line_start if length - line_start < _PROBE else length
 
 
 def _shared_piece(before: str, after: str) -> tuple[int, int] | None:
