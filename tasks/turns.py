@@ -1,18 +1,16 @@
 """Wake-ups of the `rerank` and `search` queues: claim the next job, work it, commit its outcome."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import structlog
 
 from recallq.outcomes import Outcome
-from recallq.store.jobs import Job
 from recallq.store.leases import Lease
 from worker.jobs.audit import audit
-from worker.jobs.search import run_search
+from worker.jobs.preparation import Claim, NotReady
+from worker.jobs.search import find_duplicates, run_search
 from worker.jobs.turn import TEST_TURN, score_turn
-from worker.profiles.loaded import Loaded
 from worker.runtime.app import WorkerTask
 from worker.runtime.process import WorkerProcess
 
@@ -28,38 +26,46 @@ def wake_search(task: WorkerTask) -> None:
 
 
 def score_next_turn(process: WorkerProcess) -> bool:
-    with _claiming(process) as claimed:
-        if claimed:
-            lease, job, loaded = claimed
-            outcome, evidence = score_turn(job, loaded, process.memories)
-            if _commit(process, lease, job, outcome) and evidence and job.turn_id != TEST_TURN:
-                audit(process.store, job, loaded, evidence)
-    return claimed is not None
+    """Score a turn, or take a step towards it. Returns whether any was waiting."""
+    return _work_on_next(process, _turn)
 
 
 def run_next_search(process: WorkerProcess) -> bool:
-    with _claiming(process) as claimed:
-        if claimed:
-            lease, job, loaded = claimed
-            _commit(process, lease, job, run_search(job, loaded, process.passages))
-    return claimed is not None
+    """The same for the search queue."""
+    return _work_on_next(process, _search)
 
 
-@contextmanager
-def _claiming(process: WorkerProcess) -> Iterator[tuple[Lease, Job, Loaded] | None]:
-    serving, started = process.models.serving, time.monotonic()
+def _turn(process: WorkerProcess, lease: Lease, claim: Claim) -> None:
+    outcome, evidence = score_turn(claim)
+    if _commit(process, lease, claim, outcome) and evidence and claim.job.turn_id != TEST_TURN:
+        audit(process.store, claim.job, claim.loaded, evidence)
+
+
+def _search(process: WorkerProcess, lease: Lease, claim: Claim) -> None:
+    work = find_duplicates if claim.job.kind == "duplicates" else run_search
+    _commit(process, lease, claim, work(claim))
+
+
+def _work_on_next(process: WorkerProcess, work: Callable[[WorkerProcess, Lease, Claim], None]) -> bool:
+    serving, usual, started = process.models.serving, process.job_seconds, time.monotonic()
     with process.leases.holding(Lease(process.queue)) as lease:
-        job = process.store.jobs.claim(lease, serving, needed_seconds=2 * process.job_seconds + 0.05)
-        with structlog.contextvars.bound_contextvars(turn_id=job and job.turn_id):
-            yield job and (lease, job, serving[job.profile])
-    if job:
-        # One cold index must not make every short deadline look hopeless.
-        took = min(time.monotonic() - started, 3 * process.job_seconds + 0.1)
-        process.job_seconds += 0.1 * (took - process.job_seconds)
+        job = process.store.jobs.claim(lease, serving, needed_seconds=2 * usual + 0.05)
+        if job is None:
+            return False
+        try:
+            with structlog.contextvars.bound_contextvars(turn_id=job.turn_id):
+                work(process, lease, Claim(job, serving[job.profile], process.indexes, usual))
+        except NotReady:
+            process.store.jobs.give_back(lease)
+            return True
+    # One long job must not make every short deadline look hopeless.
+    took = min(time.monotonic() - started, 3 * usual + 0.1)
+    process.job_seconds += 0.1 * (took - usual)
+    return True
 
 
-def _commit(process: WorkerProcess, lease: Lease, job: Job, outcome: Outcome) -> bool:
-    committed = process.store.jobs.finish(lease, job, outcome)
+def _commit(process: WorkerProcess, lease: Lease, claim: Claim, outcome: Outcome) -> bool:
+    committed = process.store.jobs.finish(lease, claim.job, outcome)
     event = "finished" if committed else "finished_too_late"
     log.info(event, status=outcome.status, pairs=outcome.pairs_scored, milliseconds=outcome.timings)
     return committed

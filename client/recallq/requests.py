@@ -42,8 +42,8 @@ class Turn(_Query):
 
     message: Message
     history: History = ()
-    limit: Annotated[int, Field(ge=0, le=limits.FACTS)] | None = None
-    max_tokens: Annotated[int, Field(ge=0)] | None = None
+    limit: Annotated[int, Field(ge=0, le=limits.FACTS, strict=True)] | None = None
+    max_tokens: Annotated[int, Field(ge=0, strict=True)] | None = None
     fill: StrictBool = False
     exclude: Annotated[tuple[_Excluded, ...], Field(max_length=limits.EXCLUDED, fail_fast=True)] = ()
 

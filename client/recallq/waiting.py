@@ -90,18 +90,25 @@ def for_turn(store: Store, scope: str, turn_id: str, turn: Turn) -> Wait[Selecti
     return _for_job(store, scope, turn_id, lambda reading: reading.selection(turn_id), turn)
 
 
-def for_search(store: Store, scope: str, search: Search) -> Wait[SearchResult]:
-    """Submits the search, and waits for its result."""
-    return _for_job(store, scope, uuid.uuid4().hex, Reading.search_result, search)
+def for_search(store: Store, scope: str, search: Search, turn_id: str | None = None) -> Wait[SearchResult]:
+    """Submits the search, and waits for its result. With the same `turn_id` it is only read again."""
+    return _for_job(store, scope, turn_id or uuid.uuid4().hex, Reading.search_result, search)
 
 
-def for_duplicates(store: Store, scope: str, request: Duplicates) -> Wait[list[list[Fact]]]:
-    """Submits the request, and waits for its groups. Raises `Unavailable` if it does not finish in time."""
+def for_duplicates(
+    store: Store, scope: str, request: Duplicates, turn_id: str | None = None
+) -> Wait[list[list[Fact]]]:
+    """Submits the request, and waits for its groups.
+
+    Raises `Unavailable` if it does not finish in time, and `NotEmbedded` if facts still lack vectors.
+    """
 
     def groups_in(reading: Reading) -> list[list[Fact]]:
         if reading.status != "complete":
             causes = " ".join(warning.message for warning in reading.outcome.warnings)
             raise Unavailable(f"the search for duplicates did not finish: {causes}")
+        if any(warning.code == "backlog" for warning in reading.outcome.warnings):
+            raise NotEmbedded("some facts are not embedded yet; call `wait_embedded` first")
         records = store.jobs.records(
             scope, [version for group in reading.outcome.groups for version in group]
         )
@@ -111,7 +118,7 @@ def for_duplicates(store: Store, scope: str, request: Duplicates) -> Wait[list[l
         )
         return [group for group in groups if len(group) > 1]
 
-    return _for_job(store, scope, uuid.uuid4().hex, groups_in, request)
+    return _for_job(store, scope, turn_id or uuid.uuid4().hex, groups_in, request)
 
 
 def for_vectors(store: Store, scope: str, timeout: float | None) -> Wait[None]:
@@ -157,11 +164,3 @@ def _for_job(
 def _end_of(timeout: float | None) -> float:
     timeout = arguments.timeout(timeout)
     return math.inf if timeout is None else time.monotonic() + timeout
-
-
-def for_job(store: Store, scope: str, turn_id: str, timeout: float | None) -> Wait[Reading]:
-    return _for_job(store, scope, turn_id, lambda reading: reading, end=_end_of(timeout))
-
-
-def step(wait: Wait[T]) -> float | tuple[T]:
-    return wait._next()

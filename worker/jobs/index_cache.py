@@ -1,132 +1,94 @@
-"""Indexes that follow their scope's change log, kept within a byte budget."""
+"""The indexes that a worker keeps, within a byte budget."""
 
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import ClassVar, Generic, TypeVar
+from collections import OrderedDict
+from collections.abc import Collection
+from typing import NamedTuple, TypeVar, cast
 
-from cachetools import TTLCache
+from recallq.store.changes import Changes, Source
+from worker.jobs.scope_index import ScopeIndex
+from worker.models.embedder import Embedder
 
-from recallq.memories import Fact, Skill
-from recallq.store.changes import Changes, Log, Source
-from worker.index.packing import unpack
-from worker.models.embedder import Embedder, Vectors
-from worker.models.lanes import OutOfTime
-from worker.search.passages import Cut
-from worker.search.pipeline import PassageIndex
-from worker.selection.shortlist import MemoryIndex
+S = TypeVar("S", bound=ScopeIndex)
 
-_PAGE = 500
-_BYTES_A_VERSION = 100  # in a set
-_BYTES_A_FOLLOWER = 2048
 _IDLE_SECONDS = 3600
+_RESERVED_SECONDS = 10  # how long a load keeps its reservation without a step
 
 
-class ScopeIndex(ABC):
-    """A version never changes its content, so what an index holds can go missing but never go stale."""
-
-    log: ClassVar[Log]
-    index: MemoryIndex | PassageIndex
-
-    def __init__(self, changes: Changes, source: Source, width: int) -> None:
-        self.changes, self.source, self._width = changes, source, width
-        self.indexed: set[int] = set()
-        self._cursor: str | None = None
-        self._to_load: list[int] = []
-
-    @property
-    def nbytes(self) -> int:
-        versions = len(self.indexed) + len(self._to_load)
-        return self.index.nbytes + _BYTES_A_VERSION * versions + _BYTES_A_FOLLOWER
-
-    def catch_up(self, deadline: float) -> None:
-        """Raises OutOfTime at the deadline. What was loaded stays, so the next call goes on from there."""
-        # A memory that is edited during the load has gone from one version to another.
-        if self._follow(deadline):
-            self._follow(deadline)
-
-    def _follow(self, deadline: float) -> bool:
-        """Returns whether anything had changed."""
-        cursor, changed = self.changes.since(self.source, self.log, self._cursor)
-        if changed is None:
-            changed = self.indexed.symmetric_difference(self.changes.versions(self.source, self.log))
-        self._cursor, self._to_load = cursor, sorted(changed.union(self._to_load), reverse=True)
-        while self._to_load:
-            if time.monotonic() >= deadline:
-                raise OutOfTime
-            del self._to_load[-self._load(self._to_load[: -_PAGE - 1 : -1]) :]
-        return bool(changed)
-
-    def _drop(self, version: int) -> None:
-        self.index.drop(version)
-        self.indexed.discard(version)
-
-    @abstractmethod
-    def _load(self, versions: list[int]) -> int:
-        """Bring the first of the versions up to date, and return how many that was."""
+class _Use(NamedTuple):
+    nbytes: int
+    at: float
 
 
-class ScopeMemories(ScopeIndex):
-    log = "memories"
-    index: MemoryIndex
+class IndexCache:
+    """One index for each scope, whichever jobs name it. The least recently used is evicted first.
 
-    def __init__(self, changes: Changes, source: Source, width: int) -> None:
-        super().__init__(changes, source, width)
-        self.index = MemoryIndex()
+    So that every load ends, however large it is and whatever is served meanwhile, two things are kept beside
+    the budget: the indexes of one job that is still loading, and the latest index that alone is over it.
+    """
 
-    def put(self, version: int, memory: Fact | Skill, vectors: Vectors) -> None:
-        if version not in self.indexed:
-            self.index.put(version, memory, vectors)
-            self.indexed.add(version)
+    def __init__(self, changes: Changes, budget: int) -> None:
+        self._changes, self._budget = changes, budget
+        self._indexes: dict[tuple[type[ScopeIndex], str, Source], ScopeIndex] = {}
+        self._keys: dict[ScopeIndex, tuple[type[ScopeIndex], str, Source]] = {}
+        self._uses = OrderedDict[ScopeIndex, _Use]()
+        self._nbytes = 0
+        self._oversized: ScopeIndex | None = None
+        self._loading: set[ScopeIndex] = set()
+        self._reserved_until = 0.0
 
-    def _load(self, versions: list[int]) -> int:
-        stored = self.changes.memories(self.source, versions)
-        for version in self.indexed.intersection(versions).difference(found.version for found in stored):
-            self._drop(version)
-        for version, memory, vectors in stored:
-            self.put(version, memory, unpack(vectors, self._width))
-        return len(versions)
+    def get(self, kind: type[S], source: Source, embedder: Embedder) -> S:
+        """The scope's index, which is empty at first. Call `record_use` once it has been worked on."""
+        key = kind, embedder.spec.fingerprint, source
+        if key not in self._indexes:
+            index = self._indexes[key] = kind(self._changes, source, embedder.width)
+            self._keys[index] = key
+        return cast(S, self._indexes[key])
 
+    def record_use(self, indexes: Collection[ScopeIndex], *, loading: bool) -> None:
+        """Take the sizes of one job's indexes, and evict others to make room for them."""
+        now, used, oversized = time.monotonic(), set(indexes), self._oversized
+        for index in used:
+            self._uncount(index)
+            use = self._uses[index] = _Use(index.nbytes, now)
+            self._nbytes += use.nbytes
+            if use.nbytes > self._budget:
+                self._oversized = index
+            elif index is self._oversized:
+                self._oversized = None
+        if now > self._reserved_until or not self._loading or used >= self._loading:
+            self._loading, self._reserved_until = used if loading else set(), now + _RESERVED_SECONDS
+        if oversized and oversized not in {self._oversized, *used, *self._loading}:
+            self._evict(oversized)  # It has lost its place, and would push out all the others first.
+        self._evict_idle(now)
+        self._make_room(used)
 
-class ScopePassages(ScopeIndex):
-    log = "passages"
-    index: PassageIndex
+    def _evict_idle(self, now: float) -> None:
+        while self._uses:
+            index, use = next(iter(self._uses.items()))
+            if now - use.at < _IDLE_SECONDS:
+                return
+            self._evict(index)
 
-    def __init__(self, changes: Changes, source: Source, width: int) -> None:
-        super().__init__(changes, source, width)
-        self.index = PassageIndex()
+    def _make_room(self, used: set[ScopeIndex]) -> None:
+        beside = self._loading | ({self._oversized} if self._oversized else set())
+        excess = self._nbytes - self._budget - sum(self._uses[index].nbytes for index in beside)
+        evicted = []
+        for index, use in self._uses.items():
+            if excess <= 0:
+                break
+            if index not in used and index not in beside:
+                evicted.append(index)
+                excess -= use.nbytes
+        for index in evicted:
+            self._evict(index)
 
-    def _load(self, versions: list[int]) -> int:
-        documents = self.changes.documents(self.source, versions)
-        for version, document in documents.items():
-            if document is None:
-                self._drop(version)
-            elif version not in self.indexed:
-                title, tags = document.fields.get("title", ""), document.fields.get("tags", ())
-                cuts = [Cut.model_validate_json(cut) for cut in document.cuts]
-                self.index.put(version, title, tags, cuts, unpack(document.vectors, self._width))
-                self.indexed.add(version)
-        return len(documents)
+    def _evict(self, index: ScopeIndex) -> None:
+        self._uncount(index)
+        del self._indexes[self._keys.pop(index)]
+        if index is self._oversized:
+            self._oversized = None
 
-
-F = TypeVar("F", bound=ScopeIndex)
-
-
-class IndexCache(Generic[F]):
-    """Evicts the least recently used. An index that is larger than the whole budget is kept alone."""
-
-    def __init__(self, kind: type[F], changes: Changes, budget: int) -> None:
-        self._kind, self._changes = kind, changes
-        self._cache = TTLCache[tuple[str, Source], F](
-            budget, _IDLE_SECONDS, getsizeof=lambda scope: min(scope.nbytes, budget)
-        )
-
-    @contextmanager
-    def using(self, source: Source, embedder: Embedder) -> Iterator[F]:
-        name = embedder.spec.fingerprint, source
-        scope = self._cache.pop(name, None) or self._kind(self._changes, source, embedder.width)
-        try:
-            yield scope
-        finally:
-            self._cache[name] = scope
+    def _uncount(self, index: ScopeIndex) -> None:
+        if use := self._uses.pop(index, None):
+            self._nbytes -= use.nbytes

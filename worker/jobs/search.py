@@ -1,28 +1,34 @@
-"""A claimed search: bring the scope's index up to date, then find."""
+"""A job of the search queue: bring its scopes' indexes up to date, then search them or find duplicates."""
 
-import time
-
-from recallq.outcomes import Outcome
+from recallq.outcomes import Outcome, StoredWarning
 from recallq.requests import Search
-from recallq.store.jobs import Job
-from worker.jobs.common import STILL_LOADING, completed, deadline_of, gaps_of
-from worker.jobs.index_cache import IndexCache, ScopePassages
+from recallq.store.changes import Log
+from worker.jobs.preparation import Claim, prepare
 from worker.models.lanes import OutOfTime
-from worker.profiles.loaded import Loaded
-from worker.search.pipeline import find
+from worker.search.pipeline import run
+
+_LATE = StoredWarning(code="deadline", message="The deadline came first; give it a longer one.")
 
 
-def run_search(job: Job, loaded: Loaded, indexes: IndexCache[ScopePassages]) -> Outcome:
-    started, deadline = time.monotonic(), deadline_of(job)
-    search = Search.model_validate_json(job.request)
-    profile, embedder, reranker = loaded
-    with indexes.using(job.source, embedder) as scope:
-        gaps = gaps_of(job, scope)
-        try:
-            scope.catch_up(deadline)
-        except OutOfTime:
-            return Outcome(status="expired", warnings=[STILL_LOADING])
-        indexed = time.monotonic()
-        outcome = find(search, scope.index, embedder, reranker, profile.search, deadline)
-        outcome = outcome.model_copy(update={"revision": profile.revision, "calibration": profile.id})
-        return completed(outcome, search, scope, gaps, indexed - started)
+def run_search(claim: Claim) -> Outcome:
+    """Raises `NotReady` while an index is loading."""
+    search = Search.model_validate_json(claim.job.request)
+    logs: set[Log] = {"passages" if kind == "document" else "memories" for kind in search.kinds}
+    prepared = prepare(claim, sorted(logs))
+    profile, embedder, reranker = claim.loaded
+    outcome = run(
+        search, prepared.passages, lambda *_: (), embedder, reranker, profile.search, prepared.deadline
+    )
+    return prepared.completed(outcome, explained=search.explain)
+
+
+def find_duplicates(claim: Claim) -> Outcome:
+    """Raises `NotReady` while the index is loading."""
+    prepared = prepare(claim, ["memories"])
+    try:
+        groups = [
+            group for one in prepared.memories.values() for group in one.duplicate_groups(prepared.deadline)
+        ]
+    except OutOfTime:
+        return Outcome(status="expired", warnings=[_LATE])
+    return prepared.completed(Outcome(status="complete", groups=groups))

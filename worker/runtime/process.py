@@ -18,7 +18,7 @@ from recallq.store.wakeups import Queue
 from recallq.store.workers import Report
 from worker import logs
 from worker.jobs.embedding import Pace
-from worker.jobs.index_cache import IndexCache, ScopeMemories, ScopePassages
+from worker.jobs.index_cache import IndexCache
 from worker.jobs.postponed import store_postponed
 from worker.models.lanes import Lanes
 from worker.profiles.profile import Profile
@@ -55,9 +55,7 @@ class WorkerProcess:
         )
         self.models = ModelCache(self.store, queue, self._lanes)
         self.leases = LeaseKeeper(self.store.leases)
-        budget = int(settings.index_mb * MIB)
-        self.memories = IndexCache(ScopeMemories, self.store.changes, budget)
-        self.passages = IndexCache(ScopePassages, self.store.changes, budget)
+        self.indexes = IndexCache(self.store.changes, int(settings.index_mb * MIB))
         self.paces = defaultdict[str, Pace](lambda: Pace(2.0 if queue == "bulk" else 0.4))  # by revision
         self.job_seconds = 0.0  # a moving average
         self._loaded = threading.Event()

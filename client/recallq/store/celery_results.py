@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pydantic_core import to_json
 
 from recallq.errors import Conflict, RecallqError
-from recallq.results import Selection
 from recallq.store.script import Script
 
 _WITHDRAWN = Conflict("a memory of one of its scopes was forgotten after the call; send the call again")
@@ -40,6 +39,3 @@ class CeleryResults:
             replies = [_encode(task_id, read()), _encode(task_id, _WITHDRAWN)]
             if self._script("celery_results.reply", replies, task_id=task_id, scopes=scopes, stamp=stamp):
                 return
-
-    def send_selection(self, task_id: str, scope: str, read: Callable[[], Selection]) -> None:
-        self.send_text(task_id, [scope], read)

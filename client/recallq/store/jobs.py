@@ -46,6 +46,7 @@ class Job(NamedTuple):
     seconds_left: float
     seconds_given: float
     claimed_at: float  # by Redis's clock, in seconds since 1970
+    last_version: int  # the newest that there was when it was submitted
     screen_off: bool
 
 
@@ -134,7 +135,7 @@ class Jobs:
         )
         if not claimed:
             return None
-        names, request, left, given, now, screen_off, scopes = claimed
+        names, request, left, given, now, last_version, screen_off, scopes = claimed
         job, turn_id, kind, profile, generation, epoch = map(bytes.decode, names)
         lease.items.append((epoch, job))
         return Job(
@@ -148,6 +149,7 @@ class Jobs:
             seconds_left=left / 1000,
             seconds_given=given / 1000,
             claimed_at=now / 1000,
+            last_version=int(last_version),
             screen_off=bool(screen_off),
         )
 

@@ -7,6 +7,7 @@
 --   epoch, also                   its scope's epoch (a stand-in if that was empty), and the further scopes' epochs
 --   excluded                      digests of the memories that the caller has already
 --   submitted, deadline, finished
+--   last_version                  the newest version that there was at the submission
 --   bytes                         the size of a long request
 --   loading                       set once a worker has given it back to load an index
 --   outcome, generation, token    the result, and the revision and the lease that it came from
@@ -116,6 +117,7 @@ local function describe(queue, epoch, id)
     job.deadline - clock.now,
     job.deadline - job.submitted,
     clock.now,
+    job.last_version or base.digits(1000 * job.submitted),
     call('HEXISTS', keys.audit(active.profile), 'off'),
     describe_scopes(queue, active.generation, jobs.scopes(epoch, job.also)),
   }

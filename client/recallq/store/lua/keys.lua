@@ -59,6 +59,7 @@ local TEMPLATES = {
   oldest = '%s:oldest', -- sorted set: epochs, by their oldest item
   held = '%s:held', -- hash: EPOCH:ITEM -> the lease's token, and when the item came
   leases = '%s:leases', -- sorted set: tokens, by when they lapse
+  lapsed = '%s:lapsed:%s', -- (queue, token) for a while, a lease that ran out
   backlog = '%s:backlog', -- hash: an epoch, or `all` -> waiting and held items
   latencies = '%s:latencies', -- list: the milliseconds that the latest jobs took
 

@@ -10,6 +10,7 @@ local call = redis.call
 local leases, operations = {}, {}
 
 local TRIES = 5
+local LAPSE_KEPT_SECONDS = 24 * 3600
 
 local function give_up(queue, epoch, item, reason)
   if queues.generation_of(queue) then
@@ -29,19 +30,21 @@ local function end_lease(queue, token, failure)
       give_up(queue, held.epoch, held.item, failure .. ', ' .. TRIES .. ' times')
     end
   end
-  return call('ZREM', keys.leases(queue), token) == 1
+  call('ZREM', keys.leases(queue), token)
 end
 
 function leases.end_lapsed(queue)
   for _, token in ipairs(clock.due(keys.leases(queue))) do
     end_lease(queue, token, 'the worker died while working on it')
+    call('SET', keys.lapsed(queue, token), 1, 'EX', LAPSE_KEPT_SECONDS)
   end
 end
 
 function operations.renew(args) call('ZADD', keys.leases(args.queue), 'XX', clock.now + queues.LEASE_MS, args.token) end
 
 function operations.release(args)
-  if not end_lease(args.queue, args.token, args.failure) and not args.failure then
+  end_lease(args.queue, args.token, args.failure)
+  if call('DEL', keys.lapsed(args.queue, args.token)) == 1 and not args.failure then
     -- The lease lapsed, yet its worker is alive: it was paused or cut off, and the work is not to blame.
     for _, item in ipairs(args.items) do call('HDEL', keys.notes(args.queue, item[1]), item[2]) end
   end

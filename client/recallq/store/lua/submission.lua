@@ -43,10 +43,10 @@ local function enqueue(queue, epoch, id)
   queues.enqueue(queue, epoch, id)
 end
 
--- `erase` finds a scope's jobs in this set, and a write learns from its expiry whether any outcome is kept.
-local function list_under(scope, member, kept_until)
+-- `erase` finds a scope's jobs in this set.
+local function list_under(scope, id, kept_until)
   local key = scopes.jobs_key(scope)
-  call('ZADD', key, 'GT', kept_until, member)
+  call('ZADD', key, kept_until, id)
   call('PEXPIREAT', key, math.max(kept_until, call('PEXPIRETIME', key)))
   call('ZREMRANGEBYSCORE', key, 0, clock.now)
 end
@@ -80,9 +80,9 @@ function operations.submit(args)
     'excluded', args.excluded, 'submitted', clock.now, 'deadline', deadline)
   call('PEXPIREAT', job, deadline + base.KEPT_MS)
   list_under(args.scope, args.id, deadline + base.KEPT_MS)
-  for _, scope in ipairs(args.also) do list_under(scope, 'of-another-scope', deadline + base.KEPT_MS) end
   if not needed then return false end
 
+  call('HSET', job, 'last_version', call('GET', keys.version()))
   if bytes then
     call('HSET', job, 'bytes', bytes)
     jobs.add_bytes(queue, epoch, bytes)
