@@ -9,7 +9,7 @@ from worker.models.sources import fetch, find
 from worker.models.specs import CONFIG, EmbedderSpec, ModelSpec, Step, TokenPooling
 
 _MODULES = "modules.json"
-# Before version 5.4, each way to pool had a flag of its own.
+# Older models have a flag for each way to pool.
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
 
 
