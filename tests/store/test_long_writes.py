@@ -118,6 +118,7 @@ def test_many_expired_memories_go_in_pages_and_are_not_loaded_meanwhile(client):
     assert [one.memory.id for one in client.store.changes.memories(source, versions, unembedded=True)] == [
         "live"
     ]
-    assert len(client.store.changes.gaps(source, "memories", 0).waiting) == count(client) == 1
+    gaps = client.store.changes.gaps(source, "memories", 0)
+    assert gaps.total == len(gaps.waiting) == count(client) == 1
     assert [client.store.sweep() for _ in range(3)] == [True, True, False]
     assert client.store.status().memories == 1

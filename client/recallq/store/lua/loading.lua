@@ -41,18 +41,22 @@ end
 function operations.gaps(args)
   local epoch, of_documents = args.epoch, args.log == 'passages'
   local has_documents, may_be_expired = call('EXISTS', keys.documents(epoch)) == 1, has_expired_memories(epoch)
-  local function belongs(version)
-    local is_document = has_documents and records.text_length(epoch, version) > 0
-    return is_document == of_documents and not (may_be_expired and records.is_expired(epoch, version))
-  end
   local gaps = { embedded.count_missing(args.generation, epoch, of_documents and 'd' or 'f') }
+  local function note(version, versions)
+    if (has_documents and records.text_length(epoch, version) > 0) ~= of_documents then return end
+    if may_be_expired and records.is_expired(epoch, version) then
+      gaps[1] = gaps[1] - 1
+    else
+      table.insert(versions, version)
+    end
+  end
   for _, name in ipairs(queues.OF_REVISIONS) do
     local queue, versions = queues.of_revision(args.generation, name), {}
     if name ~= 'bulk' or gaps[1] <= args.most_from_bulk then
       local most = name == 'embed' and MOST_GAPS or base.PAGE
       local newest = call('ZRANGE', keys.waiting(queue, epoch), 0, most - 1, 'REV')
       for _, items in ipairs { newest, queues.held_items(queue, epoch) } do
-        for _, version in ipairs(items) do versions[#versions + 1] = belongs(version) and version or nil end
+        for _, version in ipairs(items) do note(version, versions) end
       end
     end
     table.insert(gaps, versions)
