@@ -150,6 +150,11 @@ def test_bare_texts_and_joined_values_are_read(tmp_path, content):
     assert memories(tmp_path / "a.json", content) == [Fact(text="Tea"), Fact(text="Rowing")]
 
 
+def test_a_rows_own_lists_are_not_rows(tmp_path):
+    [fact] = memories(tmp_path / "a.json", json_lines({"items": ["milk"], "content": "Shops on Fridays"}))
+    assert fact == Fact(text="Shops on Fridays", metadata={"items": ["milk"]})
+
+
 def test_content_beside_text_is_metadata(tmp_path):
     [fact] = memories(
         tmp_path / "a.jsonl", json_lines({"text": "Tea", "content": "raw", "entities": ["Ann"]})

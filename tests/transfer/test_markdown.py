@@ -19,6 +19,8 @@ def skill(tmp_path, front_matter):
         '"Ship it" and other requests',
         "*Always* use this",
         "@team `post` & tell: 100%",
+        "C # and F # tips",
+        r'"C:\Users\U99999999"',
         "#1 way to post",
     ],
 )
@@ -30,7 +32,8 @@ def test_a_description_is_read_whole_as_it_was_written(tmp_path, description):
     "written",
     [
         '"Use when: it is #1"  # a comment',
-        "'Use when: it is #1'",
+        "'Use when: it is #1'\n$schema: x",
+        "Use when:\nit is #1",
         ">-\n  Use when: it\n  is #1",
         "|\n  Use when: it is #1",
         "\n  Use when: it\n  is #1",

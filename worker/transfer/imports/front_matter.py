@@ -5,20 +5,27 @@ reads what is quoted, bracketed or nested, and any other value is the text that 
 """
 
 import re
+from contextlib import suppress
+from itertools import accumulate
 from textwrap import dedent
 from typing import Any
 
 import yaml
 
+from recallq import limits
 from recallq.errors import InvalidInput
 
-_KEY = re.compile(r"""^["']?(\w[\w .-]{0,80}?)["']? *:(?=\s|$)""", re.MULTILINE)
+# Up to three words. A longer phrase before a colon goes on from the line above, as does a URL or a time.
+_KEY = re.compile(
+    r"""^(?![-#])["']?([^\s:"']{1,80}(?: [^\s:"']{1,80}){0,2})["']? ?:(?!//|\d\d\b)""", re.MULTILINE
+)
 _ITEM = re.compile(r"^-(?=\s|$)", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^(?:#|[ \t]+# ).*\n?", re.MULTILINE)
 _COMMENT_AFTER_WORD = re.compile(r"(\S*)\s+#\s.*")
 _ALIAS = re.compile(r"\*[\w-]+")
+_BRACKET = re.compile(r"[\[\]{}]")
 _YAML_OPENERS = tuple("\"'|>[{")
-_TEXTS = ("name", "description", "title")
+_TEXTS = ("description", "title")
 _LISTS_OF_TEXTS = ("examples", "tags")
 
 
@@ -33,12 +40,13 @@ def read_front_matter(block: str) -> dict[str, Any]:
 
 def load_yaml(text: str) -> Any:
     """The value, or None if the text is not YAML."""
-    try:
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(text))
+    if max(depths, default=0) > limits.METADATA_DEPTH:  # YAML takes a minute over 200,000 open brackets.
+        return None
+    with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two from an escape
         # A few aliases can stand for gigabytes.
         if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
-        pass
     return None
 
 
@@ -62,7 +70,9 @@ def _read_value(key: str, text: str) -> Any:
             return list(filter(None, map(_read_text, items)))
     if (is_below or text.lstrip().startswith(_YAML_OPENERS)) and (value := _as_yaml(text)) is not None:
         return value
-    return _as_written(text)
+    written = _as_written(text)
+    commented = _COMMENT_AFTER_WORD.fullmatch(written)  # as in `true # for now`
+    return commented[1] if commented else written
 
 
 def _read_text(text: str) -> str:
@@ -72,15 +82,13 @@ def _read_text(text: str) -> str:
 
 
 def _as_yaml(text: str) -> Any:
-    table = load_yaml(f"value:{text}")
+    table = load_yaml(f"value: {text}")
     return table["value"] if isinstance(table, dict) and len(table) == 1 else None
 
 
 def _as_written(text: str) -> str:
-    """Join the lines. ` # ` starts a comment only after a lone word, as in `true # for now`."""
     first_line, _, below = text.partition("\n")
     written = " ".join(f"{first_line} {_COMMENT_LINE.sub('', below)}".split())
     if _ALIAS.fullmatch(written):
         raise InvalidInput("its front matter uses a YAML alias; write the value out")
-    commented = _COMMENT_AFTER_WORD.fullmatch(written)
-    return commented[1] if commented else written
+    return written

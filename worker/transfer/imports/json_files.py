@@ -128,7 +128,8 @@ def _read_page(source: str, place: str, note: Note) -> Iterator[RawRow | BadRow]
 
 
 def _is_row(value: dict[str, Any]) -> bool:
-    return "text" in value or mcp.recognises(value) or text_name(value) not in (None, "content")
+    has_text = isinstance(value.get(text_name(value) or "text"), str)
+    return has_text or "text" in value or "kind" in value or mcp.recognises(value)
 
 
 def _holds_rows(value: object) -> bool:

@@ -16,7 +16,7 @@ _SKILL_FIELDS = {
     "disable-model-invocation": "manual",
 }
 _TITLE = re.compile(r"\s*# +(.{1,200})$", re.MULTILINE)
-_BEFORE_HASHTAG = re.compile(r"\s+(?=#\w)")
+_BEFORE_HASHTAG = re.compile(r"(?<!\s)\s++(?=#\w)")
 
 
 def skill_fields(text: str, path: Path) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class _Part(BaseModel):
 
     def extras(self) -> dict[str, Any]:
         """Its other keys, as a fact's fields. An entity gives several facts, so its id is not theirs."""
-        fields = {}
+        fields: dict[str, Any] = {}
         for key, value in (self.model_extra or {}).items():
             if key == "metadata" and isinstance(value, dict):
                 fields |= {METADATA_PREFIX + name: inner for name, inner in value.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from pydantic.alias_generators import to_snake
@@ -22,6 +23,8 @@ _HARMLESS = ("", "false", "no", "0", "none", "low", "normal", "standard", "gener
 _TRUE = ("true", "yes", "1")
 _WORD = re.compile(r"[^\W_]+")
 
+_snake_case = lru_cache(maxsize=1024)(to_snake)  # The JavaScript SDK spells `userId`.
+
 
 def recognises(item: dict[str, Any]) -> bool:
     return "text" not in item and not item.keys().isdisjoint(("memory", "user_id", "userId"))
@@ -30,7 +33,7 @@ def recognises(item: dict[str, Any]) -> bool:
 def translate(item: dict[str, Any]) -> dict[str, Any]:
     fields = {"scope": _owner(item), "sensitive": _is_sensitive(item.get("metadata"))}
     for key, value in item.items():
-        name = to_snake(key)  # The JavaScript SDK spells `userId`.
+        name = _snake_case(key)
         if name in _DROPPED or (value in (None, "") and name != "memory"):
             continue
         if name == "expiration_date":
@@ -95,14 +98,14 @@ class Result:
 
 
 def _owner(item: dict[str, Any]) -> Any:
-    given = {to_snake(key): value for key, value in item.items() if value not in (None, "")}
+    given = {_snake_case(key): value for key, value in item.items() if value not in (None, "")}
     return next((given[owner] for owner in _OWNERS if owner in given), None)
 
 
 def _is_sensitive(metadata: object) -> bool | None:
     """mem0 has no such field, so its users put a flag or a level in the metadata. None if they did not."""
     marks = [
-        (to_snake(key), str(value).strip().lower())
+        (_snake_case(key), str(value).strip().lower())
         for key, value in (metadata.items() if isinstance(metadata, dict) else ())
         if suggests_sensitive(key)
     ]
