@@ -7,7 +7,7 @@ from statistics import mean
 
 from benchmarks.bench import deployed, load, megabytes, picks, rows_in, spread, timed
 from benchmarks.peers import Peers
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 TURNS_A_SET = 30
 

@@ -7,7 +7,6 @@ import structlog
 
 from recallq.outcomes import Outcome
 from recallq.store.leases import Lease
-from worker.jobs.audit import audit
 from worker.jobs.preparation import Claim, NotReady
 from worker.jobs.search import find_duplicates, run_search
 from worker.jobs.turn import TEST_TURN, score_turn
@@ -36,9 +35,9 @@ def run_next_search(process: WorkerProcess) -> bool:
 
 
 def _turn(process: WorkerProcess, lease: Lease, claim: Claim) -> None:
-    outcome, evidence = score_turn(claim)
+    outcome, evidence = score_turn(claim, process.screens)
     if _commit(process, lease, claim, outcome) and evidence and claim.job.turn_id != TEST_TURN:
-        audit(process.store, claim.job, claim.loaded, evidence)
+        process.screens.record(claim.job.profile, claim.loaded.profile, evidence)
 
 
 def _search(process: WorkerProcess, lease: Lease, claim: Claim) -> None:

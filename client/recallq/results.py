@@ -15,6 +15,7 @@ Fate = Literal[
     "below_threshold",
     "outside_window",  # passed its threshold, but too far below the best
     "duplicate",  # says nearly the same as a selected fact
+    "excluded",  # named in `exclude`
     "over_limit",  # passed, but there was no room left
     "screened",  # not scored, because it was unlikely to pass
     "rejected",  # the pair was too long, or its logit not finite

@@ -10,7 +10,7 @@ from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.profiles.loader import load_profile, resolve_models
 from worker.search.passages import Cut, cut_document, embedded_text
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 from worker.switching.recorded import profile_in
 
 

@@ -10,7 +10,7 @@ from tests.support.store_steps import claim, entry
 from worker.index.packing import pack
 from worker.jobs.index_cache import IndexCache
 from worker.runtime.leases import LeaseKeeper
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 
 class SteppedWorker:

@@ -2,57 +2,77 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from recallq.errors import InvalidInput
-from worker.cli.console import AsJson, ProfileName, open_store, plain, print_json, progress_bar
+from recallq.errors import Conflict, InvalidInput, Unavailable
+from worker.cli.console import AsJson, ProfileName, open_store, plain, print_json, progress_bar, table
 
 if TYPE_CHECKING:
+    from worker.evaluation.calibration import Goal
     from worker.evaluation.sets import LabelledSet
     from worker.models.lanes import Lanes
-    from worker.profiles.loaded import Loaded
     from worker.profiles.profile import Profile
 
 Report = dict[str, Any]
 
 _SETS_HELP = "Folders with memories.jsonl and turns.jsonl."
 _HEADINGS = {
+    "picks_a_turn": "a turn",
+    "picks_a_turn_before": "a turn before",
+    "recall_by_cosine": "by cosine",
+    "recall_by_reranker": "by reranker",
     "wrong_picks": "wrong",
-    "turns_with_wrong_pick": "wrong turns",
+    "turns_with_wrong_sensitive": "wrong sensitive",
     "shortlist_recall": "shortlisted",
     "pairs_a_turn": "pairs",
     "exhaustive_pairs_a_turn": "pairs, unscreened",
     "interval": "95% interval",
 }
+_ONLY_IN_JSON = {"turns_with_wrong_pick", "p95_ms"}
+_TEXT_CHARACTERS = 70
 
 
 def evaluate(
     sets: Annotated[list[Path], typer.Argument(metavar="SET...", help=_SETS_HELP)],
     profile: ProfileName = None,
     against: Annotated[str | None, typer.Option(help="Compare with this profile.")] = None,
-    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Compare with the screen off.")] = False,
+    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Compare with every pair scored.")] = False,
+    mistakes: Annotated[bool, typer.Option("--mistakes", help="List each miss and wrong pick.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a profile's selections on labelled turns. It needs no deployment."""
+    """Measure a profile's recall on labelled turns. Beside a deployment, the default is its profile."""
+    from worker.evaluation.figures import compare, tabulate
     from worker.evaluation.sets import read_set
+    from worker.evaluation.turns import run_searches, run_turns
     from worker.profiles.loaded import load_models
     from worker.profiles.profile import misfit
 
     labelled = [read_set(folder) for folder in sets]
     lanes = _lanes()
     loaded = load_models(_resolved(profile), lanes)
-    baseline = load_models(_resolved(against), lanes) if against else loaded if exhaustive else None
+    other = load_models(_resolved(against), lanes) if against else loaded if exhaustive else None
     notes = [
         f"Workers would refuse {each.name}: {cause}. Fit it with `recallq calibrate`."
-        for each in ([loaded.profile, baseline.profile] if against and baseline else [loaded.profile])
+        for each in ([loaded.profile, other.profile] if against and other else [loaded.profile])
         if (cause := misfit(each))
     ]
-    with _counting(labelled, runs=2 if baseline else 1) as advance:
-        reports = [_evaluate(each, loaded, baseline, exhaustive, lanes, advance) for each in labelled]
+    reports: list[Report] = []
+    with _counting(labelled, runs=2 if other else 1) as advance:
+        for each in labelled:
+            run = run_turns(each, loaded, exhaustive=False, baselines=True, advance=advance)
+            report: Report = {"set": each.name, "figures": tabulate(run.judged), "warnings": run.warnings}
+            report |= {"search": run_searches(each, loaded, lanes), "mistakes": run.mistakes * mistakes}
+            if other:
+                theirs = run_turns(
+                    each, other, exhaustive=exhaustive, baselines=False, advance=advance
+                ).judged
+                report |= {"baseline": tabulate(theirs), "comparison": compare(run.judged, theirs)}
+            reports.append(report)
     if as_json:
         print_json({"profile": loaded.profile.name, "sets": reports, "notes": notes})
         return
@@ -61,8 +81,9 @@ def evaluate(
         _print_table(report["figures"])
         _print_table({"stage": stage, **metrics} for stage, metrics in report["search"].items())
         _print_table({"warning": code, "count": count} for code, count in report["warnings"].items())
-        if baseline and report["baseline"]:
-            print(f"Baseline: {plain(baseline.profile.name)}{' with no screen' * exhaustive}")
+        _print_table(report["mistakes"])
+        if other and report["baseline"]:
+            print(f"Baseline: {plain(other.profile.name)}{' with every pair scored' * exhaustive}")
             _print_table(report["baseline"])
             _print_table(report["comparison"])
     _print_notes(notes)
@@ -74,6 +95,13 @@ def calibrate(
     output: Annotated[Path, typer.Option("--output", "-o", help="The profile to write.")] = Path(
         "calibrated.toml"
     ),
+    facts_a_turn: Annotated[
+        float | None, typer.Option(min=0, help="The most facts a turn, on average, in every set.")
+    ] = None,
+    miss_cost: Annotated[
+        float | None,
+        typer.Option(min=0.01, help="What a missed fact costs in needless ones; by default 20."),
+    ] = None,
     from_traffic: Annotated[
         bool, typer.Option("--from-traffic", help="Fit the screen alone, to the deployment's own turns.")
     ] = False,
@@ -82,13 +110,22 @@ def calibrate(
     ] = 0.98,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a profile's rule and screen, and write a profile for `profile apply` or `reembed start`."""
+    """Fit a profile to labelled turns, and write the result for `profile apply` or `reembed start`."""
+    from worker.evaluation.calibration import Goal
+
+    goal = Goal(facts_a_turn, miss_cost)
+    if None not in goal or (from_traffic and goal != Goal()):
+        raise InvalidInput("Give at most one of --facts-a-turn, --miss-cost and --from-traffic.")
     if bool(sets) == from_traffic:
         raise InvalidInput("Name labelled sets or pass --from-traffic, and not both.")
     if output.suffix != ".toml" or output.is_dir() or not os.access(output.parent, os.W_OK):
         raise InvalidInput(f"--output: {output} must be a .toml file in a folder that can be written to.")
     try:
-        report = _from_sets(sets, profile, target, output) if sets else _from_traffic(profile, target, output)
+        report = (
+            _from_sets(sets, profile, goal, target, output)
+            if sets
+            else _from_traffic(profile, target, output)
+        )
     except OSError as error:
         raise InvalidInput(f"--output: cannot write {error.filename}: {error.strerror}") from None
     if as_json:
@@ -102,46 +139,28 @@ def calibrate(
     print("." if from_traffic else ", or with `recallq reembed start` if its embedder is new.")
 
 
-def _evaluate(
-    labelled: "LabelledSet",
-    loaded: "Loaded",
-    baseline: "Loaded | None",
-    exhaustive: bool,
-    lanes: "Lanes",
-    advance: Callable[[], None],
+def _from_sets(
+    folders: Sequence[Path], profile: str | None, goal: "Goal", target: float, output: Path
 ) -> Report:
-    from worker.evaluation.turns import compare, run_searches, run_turns, tabulate
-
-    run = run_turns(labelled, loaded, screened=True, advance=advance)
-    report: Report = {
-        "set": labelled.name,
-        "figures": tabulate(run.judged),
-        "warnings": run.warnings,
-        "search": run_searches(labelled, loaded, lanes),
-    }
-    if baseline:
-        other = run_turns(labelled, baseline, screened=not exhaustive, advance=advance)
-        report |= {"baseline": tabulate(other.judged), "comparison": compare(run.judged, other.judged)}
-    return report
-
-
-def _from_sets(folders: Sequence[Path], profile: str | None, target: float, output: Path) -> Report:
     from worker.evaluation import calibration
-    from worker.evaluation.charts import draw_tradeoff
     from worker.evaluation.sets import read_set
     from worker.profiles.loaded import load_models
 
     sets = [read_set(folder) for folder in folders]
     loaded = load_models(_resolved(profile), _lanes())
     with _counting(sets, runs=1) as advance:
-        fitted = calibration.calibrate(sets, loaded, target, advance)
-    report = _write(fitted.profile, output, calibration.summarise(fitted.held_out), fitted.notes)
+        fitted = calibration.calibrate(sets, loaded, goal, target, advance)
+    report = _write(fitted.profile, output, fitted.held_out, fitted.notes)
+    if find_spec("matplotlib") is None:
+        return report | {"notes": [*fitted.notes, "For a picture of the trade-off, install matplotlib."]}
+    from worker.evaluation.charts import draw_tradeoff
+
     draw_tradeoff(fitted, picture := output.with_suffix(".png"))
     return report | {"files": [output, picture]}
 
 
 def _from_traffic(name: str | None, target: float, output: Path) -> Report:
-    from worker.evaluation.calibration import calibrate_screen
+    from worker.evaluation.traffic import calibrate_screen
     from worker.profiles.loader import load_profile, resolve_profile
     from worker.selection.screen import Evidence
     from worker.switching.recorded import active_profile
@@ -165,7 +184,7 @@ def _lanes() -> "Lanes":
     from worker.models.lanes import Lanes
 
     settings = Settings.from_env()
-    return Lanes(settings.lanes, provider=settings.provider)
+    return Lanes(settings.lanes, provider=settings.provider, precision=settings.precision)
 
 
 def _resolved(name: str | None) -> "Profile":
@@ -173,8 +192,12 @@ def _resolved(name: str | None) -> "Profile":
     from recallq.settings import Settings
     from worker import logs
     from worker.profiles.loader import DEFAULT_PROFILE, load_profile, resolve_models
+    from worker.switching.recorded import active_profile
 
     logs.configure("warning")
+    if name is None:
+        with suppress(Unavailable, Conflict):  # No deployment runs here.
+            return active_profile(open_store())
     return resolve_models(load_profile(name or Settings.from_env().profile or DEFAULT_PROFILE))
 
 
@@ -187,22 +210,32 @@ def _counting(sets: Sequence["LabelledSet"], runs: int) -> Iterator[Callable[[],
 
 
 def _print_table(records: Iterable[Mapping[str, Any] | Iterable[tuple[str, Any]]]) -> None:
+    """Leaves out the columns that hold nothing."""
     if rows := [dict(record) for record in records]:
-        headings = [_HEADINGS.get(key, key.replace("_", " ")) for key in rows[0]]
-        lines = [headings, *([_cell(key, value) for key, value in row.items()] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        aligns = ["<" if isinstance(value, str) else ">" for value in rows[0].values()]
-        for line in lines:
-            print(*(f"{cell:{a}{w}}" for cell, a, w in zip(line, aligns, widths, strict=True)), sep="  ")
-        print()
+        keys = [
+            key for key in rows[0] if key not in _ONLY_IN_JSON and any(row[key] is not None for row in rows)
+        ]
+        headings = {key: _HEADINGS.get(key, key.replace("_", " ")) for key in keys}
+        numeric = {headings[key] for key in keys if not isinstance(rows[0][key], str)}
+        cells = ([_cell(key, row[key]) for key in keys] for row in rows)
+        print(table(cells, list(headings.values()), right=numeric), end="\n\n")
 
 
 def _cell(key: str, value: object) -> str:
     if isinstance(value, tuple):
         return "{:+.0f} to {:+.0f}".format(*value)
     if isinstance(value, float):
-        return f"{value:.1f}" if key.endswith(("_ms", "_a_turn", "passages")) else f"{value:.3f}"
-    return "-" if value is None else plain(value)
+        return (
+            f"{value:.1f}"
+            if key.endswith(("_ms", "passages"))
+            else f"{value:.{2 if '_a_turn' in key else 3}f}"
+        )
+    text = "-" if value is None else str(value)
+    return (
+        text[: _TEXT_CHARACTERS - 1] + "…"
+        if key in ("message", "text") and len(text) > _TEXT_CHARACTERS
+        else text
+    )
 
 
 def _print_notes(notes: Iterable[str]) -> None:

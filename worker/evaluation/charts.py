@@ -1,43 +1,38 @@
-"""The picture that `recallq calibrate` draws."""
+"""The picture that `recallq calibrate` draws. It needs matplotlib, from the `charts` extra."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from worker.evaluation.calibration import Fitted, Trial
-from worker.evaluation.fitting import Table
-from worker.selection.rule import KINDS, MISS_COST, Rule
+from worker.evaluation.calibration import Fitted
+from worker.evaluation.figures import figures
+from worker.evaluation.trials import Trial
+from worker.selection.rule import Rule
+
+_STEPS = 6  # to either side of the threshold
 
 
 def draw_tradeoff(fitted: Fitted, path: Path) -> None:
-    """Misses against wrong picks as the threshold slides, for the fitted rule and for the logit alone."""
-    by_kind = {kind: [trial for trial in fitted.trials if trial.kind == kind] for kind in KINDS}
-    by_kind = {kind: own for kind, own in by_kind.items() if any(trial.ids for trial in own)}
-    figure = Figure(figsize=(5.5 * len(by_kind), 4.4), layout="constrained")
-    for axes, (kind, own) in zip(
-        figure.subplots(1, len(by_kind), squeeze=False)[0], by_kind.items(), strict=True
-    ):
-        _draw_kind(axes, own, getattr(fitted.profile.calibration, kind))
-        axes.set(title=f"{kind.title()}, {len(own):,} turns", xlabel="Wrong picks", ylabel="Misses")
+    """Each set's recall against its picks a turn as the threshold slides, with a dot where it stands."""
+    kinds = list(dict.fromkeys(trial.kind for trial in fitted.trials))
+    figure = Figure(figsize=(5.5 * len(kinds), 4.4), layout="constrained")
+    for axes, kind in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
+        trials = [trial for trial in fitted.trials if trial.kind == kind]
+        for name in dict.fromkeys(trial.set_name for trial in trials):
+            own = [trial for trial in trials if trial.set_name == name]
+            _draw_set(axes, own, getattr(fitted.profile.calibration, kind))
+        axes.set(xlabel=f"{kind.title()} a turn", ylabel="Recall", xlim=0, ylim=(0, 1))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#ececec")
+        axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=120, format="png")
 
 
-def _draw_kind(axes: Axes, trials: Sequence[Trial], rule: Rule) -> None:
-    table = Table([trial.sample for trial in trials])
-    plain = type(rule)(limit=rule.limit)
-    curve = table.curve(plain)
-    plain = plain.moved_to(float(curve.thresholds[curve.best()[1]]))
-    reach = 1.0
-    for each, label, colour in ((plain, "logit alone", "#8a8a8a"), (rule, "fitted rule", "#1f6fb2")):
-        curve = table.curve(each)
-        at = abs(curve.thresholds - each.threshold).argmin()
-        wrong, misses = curve.wrong_picks[at], curve.misses[at]
-        label += f": cost {MISS_COST * misses + wrong:.0f} at threshold {each.threshold:g}"
-        axes.plot(curve.wrong_picks, curve.misses, color=colour, label=label, marker="o", markevery=[at])
-        reach = max(reach, wrong)
-    axes.set(xlim=(0, 2 * reach), ylim=(0, 1.05 * max(table.wanted, 1)))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#ececec")
-    axes.legend(frameon=False, loc="upper right")
+def _draw_set(axes: Axes, trials: Sequence[Trial], rule: Rule) -> None:
+    rules = [rule.with_bar(rule.bar() + shift) for shift in np.linspace(-3, 3, 2 * _STEPS + 1).tolist()]
+    points = [figures(trials[0].kind, "all", [trial.judge(each) for trial in trials]) for each in rules]
+    picks, recall = [each.picks_a_turn for each in points], [each.recall or 0 for each in points]
+    axes.plot(picks, recall, label=trials[0].set_name.replace("$", r"\$"), marker="o", markevery=[_STEPS])

@@ -16,8 +16,8 @@ from recallq.memories import Document, Fact, Memory, Skill
 from recallq.requests import Turn
 from worker.index.packing import pack, unpack
 from worker.models.embedder import Embedder
+from worker.selection.memory_index import MemoryIndex, texts_of
 from worker.selection.rule import KINDS, Kind
-from worker.selection.shortlist import MemoryIndex, texts_of
 from worker.transfer.imports import BadRow, read_rows
 from worker.transfer.imports.json_files import read_json_lines
 

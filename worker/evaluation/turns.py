@@ -1,87 +1,61 @@
-"""The quality of a profile's selections on labelled turns."""
+"""Runs labelled turns through the workers' own selection, and through two plain baselines."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 from recallq.fields import Record
 from recallq.memories import Document, Fact
-from recallq.outcomes import Outcome
+from recallq.outcomes import StoredCandidate
+from worker.evaluation.figures import Judged
 from worker.evaluation.searches import evaluate_search
 from worker.evaluation.sets import IndexedScope, LabelledSet, LabelledTurn, index_scopes
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
 from worker.profiles.loaded import Loaded
 from worker.selection.pipeline import select
-from worker.selection.rule import KINDS, MISS_COST, Kind
+from worker.selection.rule import Kind
+from worker.selection.shortlist import top
 
-_RESAMPLES = 2000
-
-
-class Judged(NamedTuple):
-    """How one kind fared in one turn. Memories are named by id."""
-
-    turn: LabelledTurn
-    kind: Kind
-    shortlisted: frozenset[str]
-    picked: frozenset[str]
-    pairs: int
-    milliseconds: float | None = None
-
-    @property
-    def wanted(self) -> frozenset[str]:
-        return getattr(self.turn, self.kind) or frozenset()
-
-    @property
-    def cost(self) -> int:
-        return MISS_COST * len(self.wanted - self.picked) + len(self.picked - self.wanted)
+_BASELINE_SHORTLISTS: dict[Kind, int] = {"facts": 24, "skills": 4}
+_BASELINE_TOKENS = 128
 
 
-class Figures(Record):
-    """One kind's figures, over all its turns or those of one language or group."""
-
-    kind: Kind
-    subset: str
-    turns: int
-    cost: int
-    misses: int
-    wrong_picks: int
-    turns_with_wrong_pick: int
-    recall: float | None
-    precision: float | None
-    shortlist_recall: float | None
-    pairs_a_turn: float
-    p50_ms: float | None
-    p95_ms: float | None
-
-
-class Comparison(Record):
-    """One kind against a baseline on the same turns. A negative difference favours the profile."""
-
-    kind: Kind
-    cost_difference: int
-    interval: tuple[float, float]  # 95%, by a paired bootstrap over turns
-    kept: float | None  # the share of the baseline's picks that the profile also made
+class Mistake(Record):
+    mistake: Literal["miss", "wrong"]
+    scope: str
+    message: str
+    id: str
+    text: str
+    fate: str
+    relevance: float | None
 
 
 class Run(NamedTuple):
     judged: list[Judged]
+    mistakes: list[Mistake]
     warnings: Counter[str]
 
 
-def run_turns(labelled: LabelledSet, loaded: Loaded, *, screened: bool, advance: Callable[[], None]) -> Run:
-    """Put each turn through the workers' own `select`, and call `advance` after it."""
-    run = Run([], Counter())
+def run_turns(
+    labelled: LabelledSet, loaded: Loaded, *, exhaustive: bool, baselines: bool, advance: Callable[[], None]
+) -> Run:
+    """`advance` is called after each turn."""
+    run, selector = Run([], [], Counter()), loaded.selector
+    screen = None if exhaustive else selector.calibration.screen
     for scope in index_scopes(labelled, loaded.embedder):
         for turn in scope.turns:
-            explained = turn.model_copy(update={"explain": True})
+            request = turn.model_copy(update={"explain": True, "exhaustive": exhaustive})
             started = time.perf_counter()
-            outcome, _ = select(explained, scope.index, loaded.selector, None, screened=screened)
+            outcome, _ = select(request, {turn.scope: scope.index}, selector, None, screen)
             milliseconds = 1000 * (time.perf_counter() - started)
-            run.judged.extend(_judge(turn, outcome, milliseconds, scope, labelled))
+            candidates = {scope.ids[each.version]: each for each in outcome.candidates}
+            for kind in turn.kinds:
+                rankings = _baselines(turn, kind, scope, loaded) if baselines else None
+                judged = _judge(turn, kind, candidates, labelled)
+                run.judged.append(judged._replace(milliseconds=milliseconds, baselines=rankings))
+                run.mistakes.extend(_mistakes(judged, candidates, labelled))
             run.warnings.update(warning.code for warning in outcome.warnings)
             advance()
     return run
@@ -101,80 +75,41 @@ def run_searches(labelled: LabelledSet, loaded: Loaded, lanes: Lanes) -> dict[st
     return evaluate_search(documents, queries, loaded.embedder, reranker, loaded.profile.search)
 
 
-def tabulate(judged: Sequence[Judged]) -> list[Figures]:
-    """Figures for each kind: over all turns, then by language and by group."""
-    rows = []
-    for kind in KINDS:
-        subsets = defaultdict(list)
-        for each in judged:
-            if each.kind == kind:
-                for key in enumerate(("all", each.turn.language, each.turn.group)):
-                    subsets[key].append(each)
-        named = sorted(key for key in subsets if key[1])
-        rows += [figures(kind, str(key[1]), subsets[key]) for key in named]
-    return rows
-
-
-def figures(kind: Kind, subset: str, judged: Sequence[Judged]) -> Figures:
-    wanted = sum(len(each.wanted) for each in judged)
-    right = sum(len(each.wanted & each.picked) for each in judged)
-    wrong = [len(each.picked - each.wanted) for each in judged]
-    times = [each.milliseconds for each in judged if each.milliseconds is not None]
-    p50, p95 = np.percentile(times, [50, 95]).tolist() if times else (None, None)
-    return Figures(
-        kind=kind,
-        subset=subset,
-        turns=len(judged),
-        cost=sum(each.cost for each in judged),
-        misses=wanted - right,
-        wrong_picks=sum(wrong),
-        turns_with_wrong_pick=sum(map(bool, wrong)),
-        recall=_share(right, wanted),
-        precision=_share(right, right + sum(wrong)),
-        shortlist_recall=_share(sum(len(each.wanted & each.shortlisted) for each in judged), wanted),
-        pairs_a_turn=sum(each.pairs for each in judged) / len(judged),
-        p50_ms=p50,
-        p95_ms=p95,
+def _judge(
+    turn: LabelledTurn, kind: Kind, candidates: dict[str, StoredCandidate], labelled: LabelledSet
+) -> Judged:
+    memories = labelled.memories[turn.scope]
+    own = {id: each for id, each in candidates.items() if isinstance(memories[id], Fact) == (kind == "facts")}
+    picked = frozenset(id for id, each in own.items() if each.fate == "selected")
+    sensitive = frozenset(id for id in picked if getattr(memories[id], "sensitive", False))
+    return Judged(
+        turn, kind, frozenset(own), picked, sensitive, sum(each.pairs_scored for each in own.values())
     )
 
 
-def compare(judged: Sequence[Judged], baseline: Sequence[Judged]) -> list[Comparison]:
-    comparisons = []
-    for kind in KINDS:
-        if pairs := [pair for pair in zip(judged, baseline, strict=True) if pair[0].kind == kind]:
-            differences = np.array([ours.cost - theirs.cost for ours, theirs in pairs])
-            random = np.random.default_rng(0)
-            totals = [random.choice(differences, len(differences)).sum() for _ in range(_RESAMPLES)]
-            comparisons.append(
-                Comparison(
-                    kind=kind,
-                    cost_difference=int(differences.sum()),
-                    interval=np.percentile(totals, [2.5, 97.5]).tolist(),
-                    kept=kept(pairs),
-                )
-            )
-    return comparisons
+def _mistakes(
+    judged: Judged, candidates: dict[str, StoredCandidate], labelled: LabelledSet
+) -> Iterator[Mistake]:
+    turn = judged.turn
+    for id in [*sorted(judged.wanted - judged.picked), *sorted(judged.picked - judged.wanted)]:
+        memory, candidate = labelled.memories[turn.scope][id], candidates.get(id)
+        yield Mistake(
+            mistake="miss" if id in judged.wanted else "wrong",
+            scope=turn.scope,
+            message=turn.message,
+            id=id,
+            text=memory.description if memory.kind == "skill" else memory.text,
+            fate=candidate.fate if candidate else "not shortlisted",
+            relevance=candidate.relevance if candidate else None,
+        )
 
 
-def kept(pairs: Sequence[tuple[Judged, Judged]]) -> float | None:
-    """The share of the second picks that are among the first."""
-    shared = sum(len(ours.picked & theirs.picked) for ours, theirs in pairs)
-    return _share(shared, sum(len(theirs.picked) for _, theirs in pairs))
-
-
-def _judge(
-    turn: LabelledTurn, outcome: Outcome, milliseconds: float, scope: IndexedScope, labelled: LabelledSet
-) -> Iterator[Judged]:
-    memories = labelled.memories[turn.scope]
-    verdicts = {scope.ids[verdict.version]: verdict for verdict in outcome.verdicts}
-    for kind in turn.kinds:
-        own = {
-            id: each for id, each in verdicts.items() if isinstance(memories[id], Fact) == (kind == "facts")
-        }
-        picked = frozenset(id for id, verdict in own.items() if verdict.fate == "selected")
-        pairs = sum(verdict.pairs_scored for verdict in own.values())
-        yield Judged(turn, kind, frozenset(own), picked, pairs, milliseconds)
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+def _baselines(turn: LabelledTurn, kind: Kind, scope: IndexedScope, loaded: Loaded) -> dict[str, list[str]]:
+    """The memories nearest to the message, and the same ones in the reranker's order."""
+    embedder = loaded.embedder
+    message = embedder.tokens.head_and_tail(turn.message, min(_BASELINE_TOKENS, embedder.query_room))
+    [vector] = embedder.embed_queries([message])
+    hits = top(getattr(scope.index, kind).by_cosine(vector, turn.tags), _BASELINE_SHORTLISTS[kind], message)
+    scores = loaded.reranker.score([(message, hit.item.text()) for hit in hits])
+    logits = {hit.item.id: score for hit, score in zip(hits, scores, strict=True) if isinstance(score, float)}
+    return {"cosine": [hit.item.id for hit in hits], "reranker": sorted(logits, key=lambda id: -logits[id])}

@@ -11,7 +11,7 @@ from recallq.store.changes import Gaps, StoredMemory
 from worker.index.packing import pack, unpack
 from worker.jobs.scope_index import ScopeIndex, ScopeMemories
 from worker.models.embedder import Embedder, Vectors
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 MOST_FROM_BULK = 128  # A job embeds what was sent in bulk only while the scope's whole backlog is this small.
 _MOST_NAMED = 10

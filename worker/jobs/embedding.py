@@ -14,7 +14,7 @@ from recallq.store.vectors import ClaimedDocument, ClaimedMemory
 from worker.index.packing import pack
 from worker.models.embedder import Embedder, Vectors
 from worker.search import passages
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 log = structlog.get_logger()
 

@@ -12,7 +12,7 @@ from worker.jobs.index_cache import IndexCache
 from worker.jobs.scope_index import ScopeIndex, ScopeMemories, ScopePassages
 from worker.profiles.loaded import Loaded
 from worker.search.passage_index import PassageIndex
-from worker.selection.shortlist import MemoryIndex
+from worker.selection.memory_index import MemoryIndex
 
 STEP_SECONDS = 0.05
 _COMMIT_SECONDS = 0.05  # kept back from the deadline, so that a partial outcome still arrives in time

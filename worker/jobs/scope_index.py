@@ -11,7 +11,7 @@ from worker.index.packing import unpack
 from worker.models.embedder import Vectors
 from worker.search.passage_index import PassageIndex
 from worker.search.passages import Cut
-from worker.selection.shortlist import MemoryIndex
+from worker.selection.memory_index import MemoryIndex
 
 _PAGE = 500
 _BYTES_A_VERSION = 100  # in a set

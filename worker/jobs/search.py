@@ -6,6 +6,7 @@ from recallq.store.changes import Log
 from worker.jobs.preparation import Claim, prepare
 from worker.models.lanes import OutOfTime
 from worker.search.pipeline import run
+from worker.selection.related import duplicate_groups
 
 _LATE = StoredWarning(code="deadline", message="The deadline came first; give it a longer one.")
 
@@ -27,7 +28,7 @@ def find_duplicates(claim: Claim) -> Outcome:
     prepared = prepare(claim, ["memories"])
     try:
         groups = [
-            group for one in prepared.memories.values() for group in one.duplicate_groups(prepared.deadline)
+            group for one in prepared.memories.values() for group in duplicate_groups(one, prepared.deadline)
         ]
     except OutOfTime:
         return Outcome(status="expired", warnings=[_LATE])

@@ -17,7 +17,14 @@ class Loaded(NamedTuple):
     @property
     def selector(self) -> Selector:
         profile = self.profile
-        return Selector(self.embedder, self.reranker, profile.queries, profile.shortlist, profile.calibration)
+        return Selector(
+            self.embedder,
+            self.reranker,
+            profile.language,
+            profile.queries,
+            profile.shortlist,
+            profile.calibration,
+        )
 
 
 def load_models(profile: Profile, lanes: Lanes) -> Loaded:

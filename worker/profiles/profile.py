@@ -2,11 +2,15 @@
 
 import hashlib
 import json
-from typing import Annotated
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
 
 from recallq.fields import Filled, Name, Record
+from worker.index.terms import Language
 from worker.models.specs import EmbedderSpec, RerankerSpec
-from worker.search.pipeline import SearchRule
+from worker.profiles.upgrade import upgraded, without_old_keys
+from worker.search.rule import SearchRule
 from worker.selection.calibration import Calibration
 from worker.selection.queries import QueryFormats
 from worker.selection.shortlist import ShortlistRule
@@ -14,6 +18,7 @@ from worker.selection.shortlist import ShortlistRule
 
 class Profile(Record):
     name: Annotated[Name, Filled]
+    language: Language = "english"
     embedder: EmbedderSpec
     reranker: RerankerSpec
     passage_reranker: RerankerSpec | None = None
@@ -21,6 +26,24 @@ class Profile(Record):
     shortlist: ShortlistRule = ShortlistRule()
     calibration: Calibration = Calibration()
     search: SearchRule = SearchRule()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_old_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        table, used = without_old_keys(table)
+        if used:
+            raise ValueError(
+                f"{', '.join(used)}: the window rule is gone. Delete the [queries.focus] and [calibration] "
+                "tables, and either extend `lite` or `multilingual`, or run `recallq calibrate` again"
+            )
+        return table
+
+    @classmethod
+    def from_recorded(cls, content: str | bytes) -> Self:
+        """Read a profile as any release has recorded it in Redis."""
+        return cls.model_validate(upgraded(json.loads(content)))
 
     @property
     def revision(self) -> str:
@@ -34,7 +57,7 @@ class Profile(Record):
     @property
     def traffic_id(self) -> str:
         """Covers all that a turn's evidence depends on, so new thresholds or a new screen keep it."""
-        return _digest(self.embedder, self.reranker, self.queries, self.shortlist, self.calibration.follow_up)
+        return _digest(self.embedder, self.reranker, self.queries, self.shortlist, self.language)
 
 
 def misfit(profile: Profile) -> str | None:

@@ -17,6 +17,7 @@ from recallq.limits import MIB
 from recallq.store.wakeups import Queue
 from recallq.store.workers import Report
 from worker import logs
+from worker.jobs.audit import ScreenKeeper
 from worker.jobs.embedding import Pace
 from worker.jobs.index_cache import IndexCache
 from worker.jobs.postponed import store_postponed
@@ -55,6 +56,7 @@ class WorkerProcess:
         )
         self.models = ModelCache(self.store, queue, self._lanes)
         self.leases = LeaseKeeper(self.store.leases)
+        self.screens = ScreenKeeper(self.store.audit, automatic=settings.auto_screen)
         self.indexes = IndexCache(self.store.changes, int(settings.index_mb * MIB))
         self.paces = defaultdict[str, Pace](lambda: Pace(2.0 if queue == "bulk" else 0.4))  # by revision
         self.job_seconds = 0.0  # a moving average

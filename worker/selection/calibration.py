@@ -1,7 +1,10 @@
 """The profile's `[calibration]` table."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from recallq.fields import Record
-from worker.selection.focus import FollowUp
 from worker.selection.rule import FactRule, SkillRule
 from worker.selection.screen import Screen
 
@@ -13,9 +16,21 @@ class Calibration(Record):
     revision: str | None = None
     facts: FactRule = FactRule()
     skills: SkillRule = SkillRule()
-    follow_up: FollowUp | None = None
     screen: Screen | None = None
+
+    @model_validator(mode="after")
+    def _check_one_form(self) -> Self:
+        if (self.facts.match is None) != (self.skills.match is None):
+            raise ValueError("facts and skills must both have a fitted relevance, or both a logit threshold")
+        if self.is_fitted and self.screen:
+            raise ValueError("screen is for logit thresholds; a fitted relevance scores few pairs by itself")
+        return self
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether a fitted relevance decides, and not the reranker's logit alone."""
+        return self.facts.match is not None
 
     @property
     def uses_cosines(self) -> bool:
-        return bool(self.facts.cosine_weight or self.skills.cosine_weight or self.follow_up or self.screen)
+        return self.is_fitted or self.screen is not None

@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from recallq.fields import Record
+from recallq.history import CHARACTERS_READ
 from recallq.outcomes import StoredWarning
 from recallq.requests import Turn
 from worker.models.embedder import Embedder
 from worker.models.tokens import Tokens
-from worker.selection.focus import Focus
 
 
 class QueryFormat(Record):
@@ -26,8 +26,7 @@ class QueryFormat(Record):
         """The earlier messages that this turn's query uses, oldest first."""
         if self.below_words and len(turn.message.split(maxsplit=self.below_words)) >= self.below_words:
             return []
-        filled = [message for message in turn.history if message.strip()]
-        return filled[-self.history :] if self.history else []
+        return list(turn.history[-self.history :]) if self.history else []
 
     def render(self, earlier: Sequence[str], message: str) -> str:
         if not earlier:
@@ -36,11 +35,10 @@ class QueryFormat(Record):
 
 
 class QueryFormats(Record):
-    """The profile's `[queries]` table."""
+    """The profile's `[queries]` table. A fitted relevance uses only `max_message_tokens`."""
 
     max_message_tokens: Annotated[int, Field(ge=8)] | None = None
-    history_characters: Annotated[int, Field(ge=1)] = 400
-    focus: Focus | None = None
+    history_characters: Annotated[int, Field(ge=1, le=CHARACTERS_READ)] = 400
     facts: QueryFormat = QueryFormat()
     skills: QueryFormat = QueryFormat()
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from worker.index.terms import Language
 from worker.models.embedder import Embedder
 from worker.models.reranker import Reranker
 from worker.selection.calibration import Calibration
@@ -12,6 +13,7 @@ from worker.selection.shortlist import ShortlistRule
 class Selector(NamedTuple):
     embedder: Embedder
     reranker: Reranker
+    language: Language
     queries: QueryFormats
     shortlist: ShortlistRule
     calibration: Calibration

@@ -1,131 +1,87 @@
-"""A scope's facts and skills, indexed, and the candidates that they offer a query."""
+"""The candidates that a scope's index offers a turn."""
 
-import heapq
 import math
-import sys
-from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from recallq.fields import Record
-from recallq.memories import Fact, Skill
-from worker.index.vectors import Hit, Index, Vectors, fuse
-from worker.selection.rule import KINDS, Kind, Signals
+from recallq.requests import Turn
+from recallq.results import Fate
+from worker.index.vectors import Hit, Vectors
+from worker.selection.memory_index import Entry, distinct
+from worker.selection.sentences import names_skill
+
+_MOST_BY_BM25 = 8  # for each request
 
 
 class ShortlistRule(Record):
     """The profile's `[shortlist]` table. The defaults are the Stem reranker's."""
 
     facts: Annotated[int, Field(ge=1, le=256)] = 24
-    bm25: bool = False
     skills: Annotated[int, Field(ge=1, le=64)] = 4
+    # With logit thresholds:
+    bm25: bool = False
     skill_cosine: Literal["best_text", "centroid"] = "best_text"
     examples: Annotated[int, Field(ge=0, le=4)] = 4  # scored beside each skill's description
+    # With a fitted relevance:
+    reranked: Annotated[int, Field(ge=0, le=256)] = 16
+    rerank_from_cosine: float = 0.45
+
+    def size_for(self, turn: Turn) -> int:
+        """Of the facts' shortlist, which has to hold more than the turn excludes or may take."""
+        return max(self.facts, turn.limit or 0) + min(len(turn.exclude), 256)
 
 
-class Shortlisted(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Candidate:
+    """A shortlisted memory, and what the steps of a turn find out about it."""
+
     version: int
-    texts: tuple[str, ...]  # the reranker's side of each pair, in the order of `signals.text_cosines`
-    signals: Signals
-    dense_rank: int | None
+    entry: Entry
+    vector: Vectors
+    dense_rank: int | None = None
     lexical_rank: int | None = None
-
-
-class _Entry(NamedTuple):
-    texts: tuple[str, ...]
-    sensitive: bool = False
-
-    def text(self) -> str:
-        return self.texts[0]
-
-    def nbytes(self) -> int:
-        return sum(map(sys.getsizeof, (self, self.texts, *self.texts)))
-
-
-def texts_of(memory: Fact | Skill) -> list[str]:
-    """What is embedded and scored: a fact's text, or a skill's description and then its examples."""
-    if isinstance(memory, Fact):
-        return [memory.text]
-    return [f"{memory.name}\n{text}" for text in (memory.description, *memory.examples)]
-
-
-class MemoryIndex:
-    def __init__(self) -> None:
-        self._facts = Index(_Entry.text, _Entry.nbytes)
-        self._centroids = Index(_Entry.text, _Entry.nbytes)
-        self._skill_texts = Index(_Entry.text, lambda _: 0)  # Its rows share their centroid's entry.
+    cosine: float = 0.0
+    logit: float | None = None
+    pairs_scored: int = 0
+    pairs_skipped: int = 0
+    strength: float = -math.inf  # the logit, or the fitted log-odds
+    bar: float = 0.0  # the least strength that is selected
+    fate: Fate = "below_threshold"
 
     @property
-    def nbytes(self) -> int:
-        return self._facts.nbytes + self._skill_texts.nbytes + self._centroids.nbytes
-
-    @property
-    def kinds(self) -> list[Kind]:
-        """Those of which it holds any."""
-        sizes = (len(self._facts), len(self._centroids))
-        return [kind for kind, size in zip(KINDS, sizes, strict=True) if size]
-
-    def put(self, version: int, memory: Fact | Skill, vectors: Vectors) -> None:
-        """Index a memory by the vectors of `texts_of(memory)`. Pinned facts are selected without a score."""
-        texts = tuple(texts_of(memory))
-        if isinstance(memory, Skill):
-            entry, total = _Entry(texts), vectors.sum(axis=0, keepdims=True)
-            self._skill_texts.put(version, [entry] * len(texts), vectors, memory.tags)
-            self._centroids.put(version, [entry], total / (np.linalg.norm(total) or 1), memory.tags)
-        elif not memory.pinned:
-            self._facts.put(version, [_Entry(texts, memory.sensitive)], vectors, memory.tags)
-
-    def drop(self, version: int) -> None:
-        for index in (self._facts, self._skill_texts, self._centroids):
-            index.drop(version)
-
-    def closeness(self, vector: Vectors, tags: Sequence[str]) -> float:
-        """The cosine of the nearest text of either kind."""
-        hits = self._facts.nearest(vector, 1, tags) + self._skill_texts.nearest(vector, 1, tags)
-        return max((hit.score for hit in hits), default=0.0)
-
-    def facts(
-        self, text: str, vector: Vectors, tags: Sequence[str], rule: ShortlistRule
-    ) -> list[Shortlisted]:
-        """The nearest facts, fused with the best BM25 matches if the rule says so."""
-        nearest = self._facts.nearest(vector, rule.facts, tags)
-        matching = self._facts.matching(text, rule.facts, tags) if rule.bm25 else []
-        dense = {hit.version: (rank, hit.score) for rank, hit in enumerate(nearest, 1)}
-        lexical = {hit.version: (rank, math.log1p(hit.score)) for rank, hit in enumerate(matching, 1)}
-        shortlist = []
-        for hit in fuse(nearest, matching)[: rule.facts]:
-            dense_rank, cosine = dense.get(hit.version, (None, None))
-            lexical_rank, match = lexical.get(hit.version, (None, 0.0))
-            if cosine is None:
-                cosine = float(np.vecdot(self._facts.vectors(hit.version)[0], vector))
-            signals = Signals(cosine, match, (cosine,), sensitive=hit.item.sensitive)
-            shortlist.append(Shortlisted(hit.version, hit.item.texts, signals, dense_rank, lexical_rank))
-        return shortlist
-
-    def skills(self, vector: Vectors, tags: Sequence[str], rule: ShortlistRule) -> list[Shortlisted]:
-        """The nearest skills, each with the texts that it is to be scored on."""
-        index = self._centroids if rule.skill_cosine == "centroid" else self._skill_texts
-        best: dict[int, Hit[_Entry]] = {}
-        for hit in index.by_cosine(vector, tags):
-            best.setdefault(hit.version, hit)
-            if len(best) == rule.skills:
-                break
-        shortlist = []
-        for rank, hit in enumerate(best.values(), 1):
-            cosines = np.vecdot(self._skill_texts.vectors(hit.version), vector).tolist()
-            rows = _scored_rows(cosines, rule.examples)
-            signals = Signals(
-                hit.score, 0.0, tuple(cosines[row] for row in rows), has_examples=len(cosines) > 1
-            )
-            shortlist.append(
-                Shortlisted(hit.version, tuple(hit.item.texts[row] for row in rows), signals, rank)
-            )
-        return shortlist
+    def passes(self) -> bool:
+        return self.strength >= self.bar
 
 
-def _scored_rows(cosines: Sequence[float], examples: int) -> list[int]:
-    """The rows of a skill's description and of its nearest examples, nearest first."""
-    nearest = heapq.nlargest(examples, range(1, len(cosines)), key=cosines.__getitem__)
-    return sorted([0, *nearest], key=lambda row: -cosines[row])
+def top(hits: Iterable[Hit[Entry]], size: int, message: str) -> list[Hit[Entry]]:
+    """The first memories, each by its best row, without the manual skills that the message does not name."""
+    usable = (hit for hit in hits if not (name := hit.item.manual_name) or names_skill(message, name))
+    return list(islice(distinct(usable), size))
+
+
+def merged(
+    nearest: Sequence[list[Hit[Entry]]], matching: Sequence[list[Hit[Entry]]], size: int
+) -> list[Candidate]:
+    """Take from each request's rankings in turn, so that no request crowds another's best out."""
+    rankings = [*nearest, *(ranking[:_MOST_BY_BM25] for ranking in matching)]
+    hits = islice(distinct(filter(None, chain.from_iterable(zip_longest(*rankings)))), size)
+    dense, lexical = _best_ranks(nearest), _best_ranks(matching)
+    return [
+        Candidate(hit.version, hit.item, hit.vector, dense.get(hit.version), lexical.get(hit.version))
+        for hit in hits
+    ]
+
+
+def vectors_of(candidates: Sequence[Candidate]) -> Vectors:
+    return np.array([candidate.vector for candidate in candidates])
+
+
+def _best_ranks(rankings: Sequence[list[Hit[Entry]]]) -> dict[int, int]:
+    ranks = ((rank, hit.version) for ranking in rankings for rank, hit in enumerate(ranking, 1))
+    return {version: rank for rank, version in sorted(ranks, reverse=True)}

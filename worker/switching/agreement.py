@@ -7,7 +7,7 @@ from recallq.store.changes import Source
 from recallq.store.revisions import Slot
 from worker.index.packing import unpack
 from worker.models.embedder import Vectors
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 _NEIGHBOURS = 10
 

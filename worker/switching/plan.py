@@ -13,7 +13,7 @@ from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
 from worker.profiles.profile import Profile
-from worker.selection.shortlist import texts_of
+from worker.selection.memory_index import texts_of
 
 _PROSE = "Take a verified backup before you apply the migration, and tell the team when it has finished. "
 _TIMED_TEXTS = 48

@@ -32,7 +32,7 @@ def resolve_entry(name_or_path: str) -> Entry:
 
 
 def profile_in(store: Store, slot: Slot) -> Profile:
-    return Profile.model_validate_json(store.revisions.profile(slot.profile))
+    return Profile.from_recorded(store.revisions.profile(slot.profile))
 
 
 def active_profile(store: Store) -> Profile:

@@ -1,37 +1,50 @@
 """The evidence that turns leave for fitting and auditing a screen, and the rerankers' reference logits."""
 
 from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ConfigDict
 
 from recallq.fields import Record
 from recallq.store.script import Script
 
 
 class Audit(Record):
-    selected: int = 0
-    kept: int = 0
-    debt: float = 0
+    """How a profile's screen is doing."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    turns: int = 0  # scored in full since a screen last fell short
+    selected: int = 0  # recent picks of such turns
+    kept: int = 0  # those that the screen would have made too
     off: bool = False
+    fitted: str = ""  # as JSON, the screen that workers fitted themselves
 
 
 class AuditLog:
     def __init__(self, script: Script) -> None:
         self._script = script
 
+    def read(self, profile: str) -> Audit:
+        return Audit.model_validate_json(self._script("audit.read", profile=profile))
+
     def record(
-        self, profile: str, traffic: str, evidence: str, *, selected: int, kept: int, target: float | None
-    ) -> bool:
-        """Keep an exhaustive turn's numbers. Returns True when they have just switched the screen off."""
-        return bool(
-            self._script(
-                "audit.record",
-                [evidence],
-                profile=profile,
-                traffic=traffic,
-                selected=selected,
-                kept=kept,
-                target=target,
-            )
+        self, profile: str, traffic: str, evidence: str, *, selected: int, kept: int, target: float
+    ) -> Audit:
+        """Keep the numbers of a turn that was scored in full, and switch the screen off or on by them."""
+        counts: dict[str, Any] = {"selected": selected, "kept": kept, "target": target}
+        audit = self._script(
+            "audit.record", [evidence], once=True, profile=profile, traffic=traffic, **counts
         )
+        return Audit.model_validate_json(audit)
+
+    def apply(self, profile: str, screen: str) -> Audit:
+        """Put a screen that a worker has fitted to use."""
+        return Audit.model_validate_json(self._script("audit.apply", [screen], profile=profile))
+
+    def latest(self, traffic: str, count: int) -> list[bytes]:
+        """The newest evidence."""
+        return [fields[1] for _, fields in self._script("audit.latest", traffic=traffic, count=count)]
 
     def traffic(self, traffic: str) -> Iterator[bytes]:
         """The evidence that exhaustive turns have left, oldest first."""

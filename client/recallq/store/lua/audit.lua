@@ -8,20 +8,43 @@ local operations = {}
 
 local TRAFFIC_LENGTH = 20000
 local TRAFFIC_KEPT_SECONDS = 30 * 24 * 3600
-local AUDIT_SLACK = 6 -- picks that a screen may lose beyond its target, so that chance alone does not end it
+local REMEMBERED_PICKS = 3000 -- Past it the counts are halved, so that a good past hides no bad present.
+local PICKS_TO_RETURN = 300 -- over which a screen that is off must meet its target
 
--- Keeps a turn's evidence. `debt` is a one-sided cumulative sum of picks lost beyond the screen's target:
--- a good past buys no credit, so a screen that goes bad is caught as quickly as one that starts bad.
+function operations.read(args) return cjson.encode(base.hash_of(keys.audit(args.profile))) end
+
+-- A screen is switched off when it has lost so many more picks than its target allows that chance is no
+-- explanation: four standard deviations. Every turn is then scored in full, and goes on judging it.
+local function judge(audit, selected, kept, target)
+  local allowed = (1 - target) * selected
+  if call('HEXISTS', audit, 'off') == 1 then
+    if selected < PICKS_TO_RETURN then return end
+    if selected - kept <= allowed then call('HDEL', audit, 'off') else call('HDEL', audit, 'selected', 'kept') end
+  elseif selected - kept > allowed + 4 * math.sqrt(allowed) + 2 then
+    call('HSET', audit, 'off', 1, 'turns', 0, 'selected', 0, 'kept', 0)
+  elseif selected > REMEMBERED_PICKS then
+    call('HSET', audit, 'selected', math.floor(selected / 2), 'kept', math.floor(kept / 2))
+  end
+end
+
 function operations.record(args)
   call('XADD', keys.traffic(args.traffic), 'MAXLEN', '~', TRAFFIC_LENGTH, '*', 'evidence', base.next_raw_value())
   call('EXPIRE', keys.traffic(args.traffic), TRAFFIC_KEPT_SECONDS)
-  if not args.target then return end
   local audit = keys.audit(args.profile)
-  call('HINCRBY', audit, 'selected', args.selected)
-  call('HINCRBY', audit, 'kept', args.kept)
-  local debt = math.max(0, (call('HGET', audit, 'debt') or 0) + args.target * args.selected - args.kept)
-  call('HSET', audit, 'debt', debt)
-  return debt > AUDIT_SLACK and call('HSETNX', audit, 'off', 1)
+  call('HINCRBY', audit, 'turns', 1)
+  judge(audit, call('HINCRBY', audit, 'selected', args.selected), call('HINCRBY', audit, 'kept', args.kept), args.target)
+  return operations.read(args)
+end
+
+function operations.apply(args)
+  local audit = keys.audit(args.profile)
+  call('HSET', audit, 'fitted', base.next_raw_value())
+  if call('HDEL', audit, 'off') == 1 then call('HDEL', audit, 'selected', 'kept') end
+  return operations.read(args)
+end
+
+function operations.latest(args)
+  return call('XREVRANGE', keys.traffic(args.traffic), '+', '-', 'COUNT', math.min(args.count, base.PAGE))
 end
 
 function operations.traffic(args)

@@ -1,0 +1,89 @@
+"""From judged candidates to a selection: the limits, what repeats another fact, and what updates one."""
+
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
+
+from recallq.requests import Turn
+from worker.index.terms import Language
+from worker.selection.related import duplicates, likely_updates
+from worker.selection.sentences import calls_skill
+from worker.selection.shortlist import Candidate
+
+
+class FactPicker:
+    """`adds_updates` says whether a fact's likely update comes with it even below the threshold."""
+
+    def __init__(self, facts: Sequence[Candidate], language: Language, *, adds_updates: bool) -> None:
+        self._facts = facts
+        self._repeats = duplicates(facts, language)
+        unique = [fact for fact in facts if fact not in self._repeats]
+        self._updates = likely_updates(unique)
+        self._adds_updates = adds_updates
+
+    def pick(
+        self, turn: Turn, limit: int, excluded: Container[int], count_tokens: Callable[[str], int]
+    ) -> list[Candidate]:
+        """Give each fact its fate, and return them all, with the selected ones first and in order."""
+        for repeat, kept in self._repeats.items():
+            kept.strength = max(kept.strength, repeat.strength)
+        in_prompt = {self._repeats.get(fact, fact) for fact in self._facts if fact.version in excluded}
+        ranked = sorted(self._facts, key=lambda fact: -fact.strength)
+        wanted = [fact for fact in ranked if self._is_wanted(fact, fill=turn.fill)]
+
+        places = limit if turn.limit is None else turn.limit
+        tokens = math.inf if turn.max_tokens is None else turn.max_tokens
+        selected: list[Candidate] = []
+        for fact in wanted:
+            group = [
+                each for each in self._with_updates(fact) if each not in in_prompt and each not in selected
+            ]
+            # With no room for both, an update that would be selected anyway takes the outdated fact's place.
+            for attempt in (group, [each for each in group if each.passes or each is fact][-1:]):
+                size = 0 if tokens == math.inf else sum(count_tokens(each.entry.whole) for each in attempt)
+                if len(attempt) <= places and size <= tokens:
+                    selected += attempt
+                    places, tokens = places - len(attempt), tokens - size
+                    break
+
+        for fact in ranked:
+            if fact in self._repeats:
+                fact.fate = "duplicate"
+            elif fact in in_prompt:
+                fact.fate = "excluded"
+            else:
+                _settle(fact, selected)
+        return list(dict.fromkeys([*selected, *ranked]))
+
+    def _is_wanted(self, fact: Candidate, *, fill: bool) -> bool:
+        return fact not in self._repeats and (fact.passes or (fill and not fact.entry.sensitive))
+
+    def _with_updates(self, fact: Candidate | None) -> Iterator[Candidate]:
+        while fact:
+            yield fact
+            fact = self._updates.get(fact)
+            if fact and not (fact.passes or (self._adds_updates and not fact.entry.sensitive)):
+                return
+
+
+def pick_skills(
+    skills: Sequence[Candidate], turn: Turn, limit: int, excluded: Container[int]
+) -> list[Candidate]:
+    """Like `FactPicker.pick`. Skills compete by their margin, since each may have a bar of its own."""
+    called = [skill for skill in skills if calls_skill(turn.message, skill.entry.manual_name)]
+    ranked = sorted(skills, key=lambda skill: skill.bar - skill.strength)
+    wanted = dict.fromkeys([*called, *(skill for skill in ranked if skill.passes)])
+    selected = [skill for skill in wanted if skill.version not in excluded][:limit]
+    for skill in skills:
+        if skill.version in excluded:
+            skill.fate = "excluded"
+        else:
+            _settle(skill, selected)
+    return list(dict.fromkeys([*selected, *ranked]))
+
+
+def _settle(candidate: Candidate, selected: Container[Candidate]) -> None:
+    """One that has no strength keeps the fate that says why."""
+    if candidate in selected:
+        candidate.fate = "selected"
+    elif candidate.strength > -math.inf:
+        candidate.fate = "over_limit" if candidate.passes else "below_threshold"

@@ -1,0 +1,94 @@
+"""How facts relate to each other: which repeat another, and which probably update another."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from worker.index.terms import Language, terms_of
+from worker.index.vectors import Index
+from worker.models.lanes import OutOfTime
+from worker.selection.memory_index import MemoryIndex, distinct, unit
+from worker.selection.shortlist import Candidate, vectors_of
+
+_DUPLICATE_COSINE = 0.8  # Below it, the words are not even compared.
+_REVIEW_COSINE = 0.9
+_REVIEW_BLOCK = 256
+# English words that a fact says the same without. Negations, tenses and other prepositions all count.
+_FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "realli"})
+
+_NEIGHBOURS = 3
+_UPDATE_LEAD = 0.14
+_UNRELATED = 4  # Facts at the origin, which keep the mean of a few facts from being all that they share.
+
+
+def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate, Candidate]:
+    """For each fact that only repeats another, the newest one that says the same."""
+    vectors = vectors_of(facts)
+    close = np.count_nonzero(vectors @ vectors.T >= _DUPLICATE_COSINE, axis=1) > 1
+    groups = defaultdict(list)
+    for at in np.flatnonzero(close).tolist():
+        entry = facts[at].entry
+        groups[entry.sensitive, _gist(entry.whole, language)].append(facts[at])
+    newest = {fact: max(group, key=_age) for group in groups.values() for fact in group}
+    return {fact: kept for fact, kept in newest.items() if fact is not kept}
+
+
+def likely_updates(facts: Sequence[Candidate]) -> dict[Candidate, Candidate]:
+    """For each fact that has one, a later fact on the same subject.
+
+    Two facts share a subject if they are clearly nearer to each other than to their next neighbours, once
+    what all the facts have in common, such as the user's name, is taken out.
+    """
+    vectors = vectors_of(facts)
+    subjects = unit(vectors - vectors.sum(0) / (len(facts) + _UNRELATED))
+    cosines = subjects @ subjects.T
+    np.fill_diagonal(cosines, 0)
+    ranked = np.sort(np.concatenate([cosines, np.zeros((len(facts), _NEIGHBOURS + 1))], 1))
+    crowd = ranked[:, -_NEIGHBOURS - 1 : -1].mean(1)
+    order = np.argsort(sorted(range(len(facts)), key=lambda at: _age(facts[at])))
+    lead = np.where(order > order[:, None], cosines - (crowd + crowd[:, None]) / 2, 0)
+    best = lead.argmax(1).tolist()
+    return {facts[at]: facts[best[at]] for at in np.flatnonzero(lead.max(1) >= _UPDATE_LEAD).tolist()}
+
+
+def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:
+    """The versions of facts that are very near each other, for a person to review. Raises `OutOfTime`."""
+    hits = list(distinct(Index.joined([index.facts, index.pinned]).rows()))
+    vectors = np.array([hit.vector for hit in hits])
+    free = np.ones(len(hits), np.bool_)
+    groups = []
+    for first in range(0, len(hits), _REVIEW_BLOCK):
+        if time.monotonic() > deadline:
+            raise OutOfTime
+        close = vectors[first : first + _REVIEW_BLOCK] @ vectors[first:].T >= _REVIEW_COSINE
+        for row in np.flatnonzero(np.count_nonzero(close, axis=1) > 1):
+            members = first + np.flatnonzero(close[row] & free[first:])
+            if free[first + row] and len(members) > 1:
+                free[members] = False
+                groups.append([hits[at].version for at in members])
+    return groups
+
+
+def _age(fact: Candidate) -> tuple[float, int]:
+    return fact.entry.created, fact.version
+
+
+def _gist(text: str, language: Language) -> object:
+    """Equal for texts with the same words, and the same names and numbers in the same order.
+
+    Vectors cannot decide this: "is 7" and "is 8" are as near as any two spellings of one fact.
+    """
+    words = re.findall(r"[-+]?\d[\d.,:]*\d|[-+]?\d|\w+[+#]*", text)
+    ordered = [word for n, word in enumerate(words) if not word.isalpha() or (n and not word.islower())]
+    stems = {stem for word in words for stem in _stems(word, language)}
+    return frozenset(stems), tuple(map(str.casefold, ordered))
+
+
+@lru_cache(4096)
+def _stems(word: str, language: Language) -> tuple[str, ...]:
+    # The stemmer leaves "allergy" and "allergic" apart by a final i.
+    return tuple(stem.removesuffix("i") for stem in terms_of(word, language) if stem not in _FILLERS)

@@ -1,0 +1,110 @@
+"""The fitted relevance: the probability that a turn needs a memory. It sees numbers only.
+
+A turn is read as one or more requests: the whole message, and each of its clauses. For a request and a
+candidate, the **match** is a weighted sum of the features in `Match`. A softmax over the shortlist turns it
+into the candidate's **share**. The log-odds are a weighted sum of the features in `Odds`, of which the share
+counts most, and a candidate's relevance is that of its best request.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from recallq.fields import Record
+
+Numbers = NDArray[np.float64]
+
+# Memories with a match of 0 that every shortlist is taken to hold too. Without them, the only fact of a new
+# user would get the whole share of any message.
+_UNRELATED = 8
+
+
+class _Weights(Record):
+    @property
+    def array(self) -> Numbers:
+        return np.array(list(vars(self).values()))
+
+    def with_values(self, values: Numbers) -> Self:
+        return self.model_copy(update=dict(zip(vars(self), values.round(3).tolist(), strict=True)))
+
+
+class Match(_Weights):
+    """The weight of each feature of a request and a candidate. The defaults are where a new fit starts."""
+
+    cosine: float = 10
+    mapped: float = 0  # the cosine to the request's facts by the bank's map
+    associated: float = 0  # the same, by the nearest associations
+    associated_if_direct: float = 0  # both, times how closely some candidate matches the request's own words
+    history: float = 3
+    history_if_short: float = 0  # times how short the request is
+    history_if_repeated: float = 0  # times the request's cosine to the history
+    lexical: float = 2  # BM25, as a share of the best candidate's
+    logit: float = 0.2  # see `logit_feature`
+
+
+class Odds(_Weights):
+    """The weight of each feature in the log-odds."""
+
+    constant: float = 0
+    share: float = 1  # its logarithm
+    match: float = 0
+    lead: float = 0  # the match less the shortlist's mean
+    cosine: float = 0
+    best_cosine: float = 0  # of any candidate to the request
+    clause: float = -1  # 1 unless the request is the whole message
+    personal: float = 0  # see `Associations.look_up`
+    impersonal: float = 0
+
+
+class Features(NamedTuple):
+    """A shortlist's features, in the order of the weights' fields."""
+
+    match: Numbers  # by request, candidate and feature of `Match`
+    requests: Numbers  # by request: the last three features of `Odds`
+
+    def odds(self, weights: Match) -> Numbers:
+        """By request, candidate and feature of `Odds`."""
+        match, cosines = self.match @ weights.array, self.match[..., 0]
+        total = np.logaddexp(np.logaddexp.reduce(match, 1, keepdims=True), np.log(_UNRELATED))
+        mean = match.sum(1, keepdims=True) / (match.shape[1] + _UNRELATED)
+        columns: list[ArrayLike] = [
+            1,
+            match - total,
+            match,
+            match - mean,
+            cosines,
+            cosines.max(1, keepdims=True),
+        ]
+        return stacked([*columns, *self.requests.T[..., None]], match.shape)
+
+    def log_odds(self, match: Match, odds: Odds) -> Numbers:
+        """Of each candidate."""
+        best: Numbers = (self.odds(match) @ odds.array).max(0)
+        return best
+
+
+def stacked(columns: Sequence[ArrayLike], shape: tuple[int, ...]) -> Numbers:
+    """Features side by side, each spread over the requests and the candidates."""
+    features = np.empty((*shape, len(columns)))
+    for n, column in enumerate(columns):
+        features[..., n] = column
+    return features
+
+
+def logit_feature(logits: dict[int, float], candidates: int, *, cut_short: bool) -> Numbers:
+    """About 0 for a pair that the reranker finds unrelated, and for one that was too far off to be scored.
+
+    If scoring was `cut_short`, the rest count like the worst that was scored, and not as unrelated. Otherwise
+    the reranker would push the last of many facts that all apply below the threshold.
+    """
+    scored = np.logaddexp(0, np.array(list(logits.values())) + 4)
+    feature = np.full(candidates, scored.min() if cut_short and logits else 0.0)
+    feature[list(logits)] = scored
+    return feature
+
+
+def probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
