@@ -25,7 +25,7 @@ def wake_search(task: WorkerTask) -> None:
 
 
 def score_next_turn(process: WorkerProcess) -> bool:
-    """Score a turn, or take a step towards it. Returns whether any was waiting."""
+    """Score a turn, or take a step towards it. Returns whether to claim again."""
     return _work_on_next(process, _turn)
 
 
@@ -60,7 +60,7 @@ def _work_on_next(process: WorkerProcess, work: Callable[[WorkerProcess, Lease, 
     # One long job must not make every short deadline look hopeless.
     took = min(time.monotonic() - started, 3 * usual + 0.1)
     process.job_seconds += 0.1 * (took - usual)
-    return True
+    return job.others_wait  # A job that has come since has sent its own wake-up.
 
 
 def _commit(process: WorkerProcess, lease: Lease, claim: Claim, outcome: Outcome) -> bool:

@@ -15,7 +15,7 @@ def steps_beside_bob(worker, turns):
     """Work until the turns are done. Bob keeps sending turns, and each waits for at most one round."""
     steps = 0
     while any(worker.is_pending(*turn) for turn in turns):
-        assert worker.step()
+        worker.step()
         bobs = worker.client.submit_turn("bob", "When is the car due?")
         for _ in turns:
             if worker.is_pending("bob", bobs):
@@ -56,7 +56,8 @@ def test_a_skill_with_many_examples_is_embedded_over_several_steps(client, worke
     examples = [*(f"Reserve table number {number} " * 8 for number in range(12)), *BOOK.examples]
     client.remember("alice", [Skill(name=BOOK.name, description=BOOK.description, examples=examples)])
     turn_id, steps = client.submit_turn("alice", DINNER, deadline=600), 0
-    while worker.step():
+    while worker.is_pending("alice", turn_id):
+        worker.step()
         steps += 1
     assert steps > 2
     worker.embed()

@@ -30,9 +30,9 @@ class SteppedWorker:
         return self.client.selection(scope, turn_id, timeout=0).status == "pending"
 
     def select(self, scope, message, **options):
-        turn_id = self.client.submit_turn(scope, message, **{"deadline": 600} | options)
+        turn_id = self.client.submit_turn(scope, message, **{"deadline": 60} | options)
         while self.is_pending(scope, turn_id):
-            assert self.step()
+            self.step()
         return self.client.selection(scope, turn_id)
 
     def embed(self, queue="embed", vectors=None):

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar, cast
 
 from recallq.store.changes import Changes, Source
 from worker.jobs.scope_index import ScopeIndex
-from worker.models.embedder import Embedder
 
 S = TypeVar("S", bound=ScopeIndex)
 
@@ -37,11 +36,11 @@ class IndexCache:
         self._loading: set[ScopeIndex] = set()
         self._reserved_until = 0.0
 
-    def get(self, kind: type[S], source: Source, embedder: Embedder) -> S:
+    def get(self, kind: type[S], revision: str, source: Source, width: int) -> S:
         """The scope's index, which is empty at first. Call `record_use` once it has been worked on."""
-        key = kind, embedder.spec.fingerprint, source
+        key = kind, revision, source
         if key not in self._indexes:
-            index = self._indexes[key] = kind(self._changes, source, embedder.width)
+            index = self._indexes[key] = kind(self._changes, source, width)
             self._keys[index] = key
         return cast(S, self._indexes[key])
 

@@ -42,11 +42,11 @@ class Prepared(NamedTuple):
 
     def completed(self, outcome: Outcome, *, explained: bool = False) -> Outcome:
         """The outcome, with all that is known only here."""
-        profile, timings = self.claim.loaded.profile, {"index": 1000 * self.seconds} | outcome.timings
+        job, timings = self.claim.job, {"index": 1000 * self.seconds} | outcome.timings
         return outcome.model_copy(
             update={
-                "revision": profile.revision,
-                "calibration": profile.id,
+                "revision": job.revision,
+                "calibration": job.profile,
                 "explained": explained,
                 "warnings": [*self.warnings, *outcome.warnings],
                 "timings": {stage: round(milliseconds, 2) for stage, milliseconds in timings.items()},
@@ -58,8 +58,9 @@ def prepare(claim: Claim, logs: Collection[Log]) -> Prepared:
     """Bring the indexes of all the job's scopes up to date. Raises `NotReady` if one step is not enough."""
     job, started = claim.job, time.monotonic()
     deadline = started + job.seconds_left - min(_COMMIT_SECONDS, job.seconds_left / 4)
+    width = claim.loaded.embedder.width
     wanted = [
-        (scope.name, claim.cache.get(_KINDS[log], scope.source, claim.loaded.embedder), scope.logs[log])
+        (scope.name, claim.cache.get(_KINDS[log], job.revision, scope.source, width), scope.logs[log])
         for scope in job.scopes
         for log in logs
     ]

@@ -12,7 +12,7 @@ from recallq.store.leases import Lease
 from recallq.store.reading import Reading
 from recallq.store.records import digest
 from recallq.store.script import Script
-from recallq.store.wakeups import Queue, Wakeups
+from recallq.store.wakeups import MOST_WAITING, Queue, Wakeups, queue_name
 
 Request = Turn | Search | Duplicates
 
@@ -40,6 +40,7 @@ class Job(NamedTuple):
     turn_id: str
     kind: str  # "turn", "search" or "duplicates"
     profile: str
+    revision: str
     source: Source  # of the scope that it was submitted under
     scopes: list[JobScope]  # that one and the further ones, but for any that is empty
     request: bytes
@@ -48,6 +49,7 @@ class Job(NamedTuple):
     claimed_at: float  # by Redis's clock, in seconds since 1970
     last_version: int  # the newest that there was when it was submitted
     screen_off: bool
+    others_wait: bool
 
 
 def job_id(scope: str, turn_id: str) -> str:
@@ -91,9 +93,11 @@ class Jobs:
         Raises `Overloaded` if too much is waiting, and `Conflict` if the id was used for another request.
         """
         queue, payload, description = _described(scope, request)
+        # With no separate broker, the same call wakes a worker, which saves a round trip and a disk write.
+        broker_is_store = not self._settings.broker_url
         left = self._script(
             "submission.submit",
-            [payload],
+            [payload, self._wakeups.message(queue)] if broker_is_store else [payload],
             needs_room=True,
             **description,
             scope=scope,
@@ -104,10 +108,13 @@ class Jobs:
             milliseconds=math.ceil(request.deadline * 1000),
             max_waiting=self._settings.max_waiting,
             max_waiting_per_scope=self._settings.max_waiting_per_scope,
+            wakeups=queue_name(self._settings.prefix, queue) if broker_is_store else None,
+            most_wakeups=MOST_WAITING,
         )
         if left is None:
             return None
-        self._wakeups.send(queue)
+        if not broker_is_store:
+            self._wakeups.send(queue)
         return float(left / 1000)
 
     def read(self, scope: str, turn_id: str) -> Reading:
@@ -135,14 +142,15 @@ class Jobs:
         )
         if not claimed:
             return None
-        names, request, left, given, now, last_version, screen_off, scopes = claimed
-        job, turn_id, kind, profile, generation, epoch = map(bytes.decode, names)
+        names, request, left, given, now, last_version, screen_off, others_wait, scopes = claimed
+        job, turn_id, kind, profile, revision, generation, epoch = map(bytes.decode, names)
         lease.items.append((epoch, job))
         return Job(
             id=job,
             turn_id=turn_id,
             kind=kind,
             profile=profile,
+            revision=revision,
             source=Source(generation, epoch),
             scopes=[_job_scope(generation, *scope) for scope in scopes],
             request=request,
@@ -151,6 +159,7 @@ class Jobs:
             claimed_at=now / 1000,
             last_version=int(last_version),
             screen_off=bool(screen_off),
+            others_wait=bool(others_wait),
         )
 
     def give_back(self, lease: Lease) -> None:

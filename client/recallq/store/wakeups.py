@@ -5,16 +5,17 @@ Celery app or `CELERY_*` variables, and its broker connection is as safe across 
 """
 
 import base64
-import json
 import uuid
 from contextlib import suppress
 from typing import Literal
 
 import redis
+from pydantic_core import to_json
 
 Queue = Literal["embed", "rerank", "search", "bulk"]
 
 # A task drains its queue, so more than a few waiting wake-ups would add nothing.
+MOST_WAITING = 8
 _PUSH = """#!lua flags=allow-oom
 if redis.call('LLEN', KEYS[1]) < tonumber(ARGV[1]) then redis.call('LPUSH', KEYS[1], ARGV[2]) end
 """
@@ -30,8 +31,12 @@ class Wakeups:
         self._push = broker.register_script(_PUSH)
         self._prefix = prefix
 
-    def send(self, queue: Queue, *, unless_waiting: int = 8) -> None:
+    def send(self, queue: Queue, *, unless_waiting: int = MOST_WAITING) -> None:
         """Never fails: the work is stored already, and a sweeper wakes what nobody claims."""
+        with suppress(redis.RedisError):
+            self._push(keys=[queue_name(self._prefix, queue)], args=[unless_waiting, self.message(queue)])
+
+    def message(self, queue: Queue) -> bytes:
         name, task_id = queue_name(self._prefix, queue), str(uuid.uuid4())
         message = {
             "body": _NO_ARGUMENTS,
@@ -44,5 +49,4 @@ class Wakeups:
                 "delivery_info": {"exchange": "", "routing_key": name},
             },
         }
-        with suppress(redis.RedisError):
-            self._push(keys=[name], args=[unless_waiting, json.dumps(message)])
+        return to_json(message)

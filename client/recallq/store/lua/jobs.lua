@@ -32,7 +32,7 @@ local function record_latency(queue, status, milliseconds)
   counts.add(queue .. ':' .. status, 1)
   counts.add(queue .. ':milliseconds', milliseconds)
   for _, bound in ipairs(jobs.LATENCY_BUCKETS) do
-    counts.add(queue .. ':within:' .. bound, milliseconds <= bound and 1 or 0)
+    if milliseconds <= bound then call('HINCRBY', keys.counts(), queue .. ':within:' .. bound, '1') end
   end
   call('LPUSH', keys.latencies(queue), milliseconds)
   call('LTRIM', keys.latencies(queue), 0, RECENT - 1)
@@ -112,13 +112,14 @@ end
 local function describe(queue, epoch, id)
   local job, active = base.hash_of(keys.job(id)), slots.state.active
   return {
-    { id, job.label, job.kind or '', active.profile, active.generation, epoch },
+    { id, job.label, job.kind or '', active.profile, active.revision, active.generation, epoch },
     call('GET', keys.request(id)),
     job.deadline - clock.now,
     job.deadline - job.submitted,
     clock.now,
     job.last_version or base.digits(1000 * job.submitted),
     call('HEXISTS', keys.audit(active.profile), 'off'),
+    queues.has_waiting(queue),
     describe_scopes(queue, active.generation, jobs.scopes(epoch, job.also)),
   }
 end

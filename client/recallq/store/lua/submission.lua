@@ -90,6 +90,9 @@ function operations.submit(args)
   call('SET', keys.request(args.id), request, 'PXAT', deadline)
   call('ZADD', keys.deadlines(), deadline, queue .. ' ' .. epoch .. ' ' .. args.id)
   enqueue(queue, epoch, args.id)
+  if args.wakeups and call('LLEN', args.wakeups) < args.most_wakeups then
+    call('LPUSH', args.wakeups, base.next_raw_value())
+  end
   return args.milliseconds
 end
 
