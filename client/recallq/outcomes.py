@@ -46,7 +46,3 @@ class Outcome(Record):
     calibration: str | None = None
     warnings: list[StoredWarning] = Field(default_factory=list)
     timings: dict[str, float] = Field(default_factory=dict)
-
-    @property
-    def verdicts(self) -> list[StoredCandidate]:
-        return self.candidates

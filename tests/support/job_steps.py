@@ -8,6 +8,7 @@ from recallq.limits import MIB
 from tasks.turns import run_next_search, score_next_turn
 from tests.support.store_steps import claim, entry
 from worker.index.packing import pack
+from worker.jobs.audit import ScreenKeeper
 from worker.jobs.index_cache import IndexCache
 from worker.runtime.leases import LeaseKeeper
 from worker.selection.memory_index import texts_of
@@ -20,6 +21,7 @@ class SteppedWorker:
         self.models = SimpleNamespace(serving={"first": loaded})
         self.leases = LeaseKeeper(client.store.leases)
         self.indexes = IndexCache(client.store.changes, budget)
+        self.screens = ScreenKeeper(client.store.audit, automatic=False)
         self.job_seconds = 0.0
         self._embedder = loaded.embedder
 

@@ -87,8 +87,13 @@ def _update(claim: Claim, scope: ScopeIndex, state: LogState, until: float) -> G
         scope.drop_expired(claim.job.claimed_at)
     if not (scope.is_at(state.cursor) or scope.catch_up(until)):
         raise NotReady
-    if not state.unembedded:
-        return None
+    gaps = _fill_gaps(claim, scope, until) if state.unembedded else None
+    if isinstance(scope, ScopeMemories) and not scope.index.prepare(until, claim.loaded.profile.language):
+        raise NotReady
+    return gaps
+
+
+def _fill_gaps(claim: Claim, scope: ScopeIndex, until: float) -> Gaps:
     gaps = scope.changes.gaps(scope.source, scope.log, MOST_FROM_BULK)
     if isinstance(scope, ScopeMemories) and _has_time_to_embed(claim):
         _embed(claim, scope, gaps, until)

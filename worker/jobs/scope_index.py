@@ -57,7 +57,7 @@ class ScopeIndex(ABC):
             if not self._work_off(until):
                 return False
         self._is_caught_up = True
-        return self._is_caught_up
+        return True
 
     def _read_log(self) -> bool:
         """Returns whether there is anything to do."""

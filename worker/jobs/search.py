@@ -1,13 +1,18 @@
 """A job of the search queue: bring its scopes' indexes up to date, then search them or find duplicates."""
 
+from collections.abc import Iterable
+
 from recallq.outcomes import Outcome, StoredWarning
 from recallq.requests import Search
 from recallq.store.changes import Log
 from worker.jobs.preparation import Claim, prepare
+from worker.models.embedder import Vectors
 from worker.models.lanes import OutOfTime
 from worker.search.pipeline import run
+from worker.selection.memory_index import Found, MemoryIndex
 from worker.selection.related import duplicate_groups
 
+_MOST_FOUND = 100  # facts, and as many skills
 _LATE = StoredWarning(code="deadline", message="The deadline came first; give it a longer one.")
 
 
@@ -17,9 +22,12 @@ def run_search(claim: Claim) -> Outcome:
     logs: set[Log] = {"passages" if kind == "document" else "memories" for kind in search.kinds}
     prepared = prepare(claim, sorted(logs))
     profile, embedder, reranker = claim.loaded
-    outcome = run(
-        search, prepared.passages, lambda *_: (), embedder, reranker, profile.search, prepared.deadline
-    )
+
+    def memories(query: str, vector: Vectors) -> Iterable[Found]:
+        index = MemoryIndex.joined(prepared.memories.values() or [MemoryIndex()])
+        return index.search(query, vector, search.tags, _MOST_FOUND, profile.language)
+
+    outcome = run(search, prepared.passages, memories, embedder, reranker, profile.search, prepared.deadline)
     return prepared.completed(outcome, explained=search.explain)
 
 

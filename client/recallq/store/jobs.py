@@ -48,7 +48,6 @@ class Job(NamedTuple):
     seconds_given: float
     claimed_at: float  # by Redis's clock, in seconds since 1970
     last_version: int  # the newest that there was when it was submitted
-    screen_off: bool
     others_wait: bool
 
 
@@ -142,7 +141,7 @@ class Jobs:
         )
         if not claimed:
             return None
-        names, request, left, given, now, last_version, screen_off, others_wait, scopes = claimed
+        names, request, left, given, now, last_version, others_wait, scopes = claimed
         job, turn_id, kind, profile, revision, generation, epoch = map(bytes.decode, names)
         lease.items.append((epoch, job))
         return Job(
@@ -158,7 +157,6 @@ class Jobs:
             seconds_given=given / 1000,
             claimed_at=now / 1000,
             last_version=int(last_version),
-            screen_off=bool(screen_off),
             others_wait=bool(others_wait),
         )
 

@@ -118,7 +118,6 @@ local function describe(queue, epoch, id)
     job.deadline - job.submitted,
     clock.now,
     job.last_version or base.digits(1000 * job.submitted),
-    call('HEXISTS', keys.audit(active.profile), 'off'),
     queues.has_waiting(queue),
     describe_scopes(queue, active.generation, jobs.scopes(epoch, job.also)),
   }
