@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from recallq.memories import Document
+from recallq.memories import Document, Fact, Skill
 from recallq.requests import Search
 from worker.models.embedder import Embedder
 from worker.models.lanes import Lanes
@@ -13,7 +13,8 @@ from worker.profiles.loader import load_profile
 from worker.search.passage_index import PassageIndex
 from worker.search.passages import cut_document, embedded_text
 from worker.search.pipeline import run as find
-from worker.search.rule import AnswerScores, SearchRule
+from worker.search.rule import SearchRule
+from worker.selection.memory_index import MemoryIndex, texts_of
 
 FILLER = "The quarterly planning meeting covered staffing, travel and the office move. " * 50
 LIBRARY = [
@@ -26,7 +27,7 @@ LIBRARY = [
     Document(id="minutes", title="Minutes", text=FILLER + "The door code of the server room is 7319."),
 ]
 EVERYTHING = SearchRule(window=100, rerank_margin=100, rerank_tokens=10_000)
-JUDGING = SearchRule(answer=AnswerScores(statement=0.22, skill=-0.36))
+JUDGING = load_profile("lite").search
 
 
 @pytest.fixture(scope="module")
@@ -244,3 +245,66 @@ def test_a_note_is_found_by_its_path(search, index_of, rerank, text):
         ("Lisbon", names[-1]),
     ]:
         assert names[search(query, index=index, rerank=rerank).candidates[0].version] == name
+
+
+def test_several_scopes_rank_as_one_that_holds_them_all(search, index_of):
+    parts = [index_of(LIBRARY[:2]), PassageIndex(), index_of(LIBRARY[2:], first_version=2)]
+    for query in ("ERR_CONN means", "take the dog out"):
+        assert search(query, indexes=parts, explain=True).candidates == search(query, explain=True).candidates
+
+
+MEMORIES = [
+    Fact(id="nuts", text="Alice is allergic to peanuts.", pinned=True),
+    Fact(id="cello", text="Alice plays the cello."),
+    Fact(id="asthma", text="Alice has asthma.", sensitive=True, pinned=True),
+    Fact(id="diary", text=FILLER + "Alice keeps her passport in the blue drawer."),
+    Skill(name="translate", description="Translates text between languages."),
+    Skill(name="ship", description="Deploys the app to production.", manual=True),
+]
+
+
+@pytest.fixture(scope="module")
+def found(search, embedder):
+    """Searches the library and these memories, and gives the ids of what an outcome names."""
+    index = MemoryIndex()
+    for version, memory in enumerate(MEMORIES, len(LIBRARY)):
+        index.put(version, memory, embedder.embed_passages(texts_of(memory)))
+
+    def run(query, **options):
+        outcome = search(query, memories=lambda *asked: index.search(*asked, (), 100), **options)
+        return [[*LIBRARY, *MEMORIES][candidate.version].id for candidate in outcome.candidates]
+
+    return run
+
+
+def test_each_kind_is_searched_and_limited_on_its_own(found):
+    assert found("peanuts", limit=1, rerank=False)[1:] == ["nuts", "translate"]
+    assert found("peanuts", limit=1, kinds=["fact"]) == ["nuts"]
+    assert found("Where is Alice's passport?", limit=1, kinds=["fact"]) == ["diary"]
+    assert found("say this in French", kinds=["skill"]) == ["translate"]
+
+
+def test_facts_and_skills_that_answer_nothing_do_not_pad_an_answer(found):
+    assert found("what precedes a migration?", limit=1) == ["runbook"]
+
+
+@pytest.mark.parametrize(("query", "hidden"), [("asthma", "asthma"), ("deploy to production", "ship")])
+def test_sensitive_facts_and_manual_skills_come_only_when_unrestricted(found, query, hidden):
+    assert hidden not in found(query, explain=True, exhaustive=True)
+    assert hidden in found(query, unrestricted=True)
+
+
+def test_a_manual_skill_is_found_by_its_name(found):
+    assert found("ship", kinds=["skill"])[0] == "ship"
+
+
+def test_a_tables_header_counts_towards_the_token_budget(search, index_of, embedder):
+    table = Document(
+        text="| Site | Deposit |\n|---|---|\n" + "".join(f"| site{n} | {n} |\n" for n in range(200))
+    )
+    index = index_of([table])
+    cut = cut_document(table, embedder)[search("deposit for site150", index=index).candidates[0].passage]
+    assert ("site150" in cut.text, cut.table_header) == (True, "| Site | Deposit |")
+    assert not search(
+        "deposit for site150", index=index, max_tokens=embedder.tokens.count(cut.text)
+    ).candidates

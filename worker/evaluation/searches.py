@@ -10,6 +10,7 @@ from recallq import limits
 from recallq.memories import Document
 from recallq.requests import Search
 from worker.index.packing import pack, unpack
+from worker.index.terms import Language
 from worker.models.embedder import Embedder
 from worker.models.reranker import Reranker
 from worker.search.passage_index import PassageIndex, rankings
@@ -26,6 +27,7 @@ def evaluate_search(
     embedder: Embedder,
     reranker: Reranker,
     rule: SearchRule,
+    language: Language = "english",
 ) -> dict[str, dict[str, float]]:
     """Each stage's mean metrics, by document. `queries` are (scope, text, relevant ids).
 
@@ -40,7 +42,7 @@ def evaluate_search(
         stored = list({document.id: document for document in documents.get(scope, ())}.values())
         index = _index(stored, embedder)
         for text, wanted in labelled:
-            for stage, versions in _stages(text, index, embedder, reranker, rule):
+            for stage, versions in _stages(text, index, embedder, reranker, rule, language):
                 measured[stage].append(measure([stored[version].id for version in versions], wanted))
     return {
         stage: {metric: fmean(row[metric] for row in rows) for metric in rows[0]}
@@ -74,14 +76,19 @@ def _index(documents: Sequence[Document], embedder: Embedder) -> PassageIndex:
 
 
 def _stages(
-    text: str, index: PassageIndex, embedder: Embedder, reranker: Reranker, rule: SearchRule
+    text: str,
+    index: PassageIndex,
+    embedder: Embedder,
+    reranker: Reranker,
+    rule: SearchRule,
+    language: Language,
 ) -> Iterator[tuple[str, list[int]]]:
     """Each stage's passages, best first, as the versions of their documents."""
     [vector] = embedder.embed_queries([embedder.tokens.head_and_tail(text, embedder.query_room)])
-    for stage, ranking in zip(("dense", "BM25"), rankings([index], text, vector, ()), strict=True):
+    for stage, ranking in zip(("dense", "BM25"), rankings([index], text, vector, (), language), strict=True):
         yield stage, [hit.version for hit in ranking[: limits.PASSAGES]]
     for rerank, ranked, cut in ((False, "fusion", "fusion, selected"), (True, "reranked", "selected")):
         search = Search(query=text, rerank=rerank, explain=True)
-        candidates = run(search, [index], lambda *_: (), embedder, reranker, rule, None).candidates
+        candidates = run(search, [index], lambda *_: (), embedder, reranker, rule, None, language).candidates
         yield ranked, [candidate.version for candidate in candidates]
         yield cut, [candidate.version for candidate in candidates if candidate.fate == "selected"]

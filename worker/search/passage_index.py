@@ -1,11 +1,12 @@
 """One scope's passages in a worker's memory."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from heapq import merge
 from typing import NamedTuple
 
+from worker.index.terms import Language
 from worker.index.vectors import Hit, Index, Vectors
 from worker.search.passages import Cut, context_of
 
@@ -67,6 +68,7 @@ class PassageIndex:
         cuts: Sequence[Cut],
         vectors: Vectors,
         document_id: str = "",
+        expires: float = math.inf,
     ) -> None:
         path = document_id if "/" in document_id or _SUFFIX.search(document_id) else ""
         contexts = {headings: context_of(title, headings) for headings in {cut.headings for cut in cuts}}
@@ -75,16 +77,21 @@ class PassageIndex:
             IndexedPassage(path, contexts[cut.headings], headers[cut.table_header], cut.text.encode())
             for cut in cuts
         ]
-        self._index.put(version, passages, vectors, tags)
+        self._index.put(version, passages, vectors, tags, expires)
 
     def drop(self, version: int) -> None:
         self._index.drop(version)
 
+    def prepare(self, until: float, language: Language = "english") -> bool:
+        """Do what a first search would have to, until that time. Returns whether all is done."""
+        return self._index.prepare(until, language)
+
 
 def rankings(
-    indexes: Sequence[PassageIndex], query: str, vector: Vectors, tags: Sequence[str]
+    indexes: Sequence[PassageIndex], query: str, vector: Vectors, tags: Sequence[str], language: Language
 ) -> tuple[Ranking, Ranking]:
     """The scopes' best passages by cosine and by BM25. Copies stand as one row, the same in both."""
+    index = Index.joined([one._index for one in indexes])
     firsts: dict[object, Hit[IndexedPassage]] = {}
 
     def unique(hits: Iterator[Hit[IndexedPassage]]) -> Ranking:
@@ -97,11 +104,5 @@ def rankings(
         return list(kept.values())
 
     # BM25 goes first, since only it can tell which copy's path the query names.
-    lexical = unique(
-        merge(
-            *(one._index.by_bm25(query, tags, relative=True) for one in indexes), key=lambda hit: -hit.score
-        )
-    )
-    return unique(
-        merge(*(one._index.by_cosine(vector, tags) for one in indexes), key=lambda hit: -hit.score)
-    ), lexical
+    lexical = unique(index.by_bm25(query, tags, language=language, relative=True))
+    return unique(index.by_cosine(vector, tags)), lexical

@@ -7,6 +7,7 @@ import numpy as np
 
 from recallq.outcomes import Outcome, StoredWarning
 from recallq.requests import Search
+from worker.index.terms import Language
 from worker.index.vectors import Vectors
 from worker.models.embedder import Embedder
 from worker.models.lanes import OutOfTime
@@ -15,8 +16,6 @@ from worker.search.matches import FoundMemory, Match, of_memories, of_passages
 from worker.search.passage_index import PassageIndex, rankings
 from worker.search.reranking import LATE, SHORTENED, rerank
 from worker.search.rule import AnswerScores, Kind, SearchRule
-
-__all__ = ["PassageIndex", "SearchRule", "find", "run"]
 
 FindMemories = Callable[[str, Vectors], Iterable[FoundMemory]]
 
@@ -34,6 +33,7 @@ def run(
     reranker: Reranker,
     rule: SearchRule,
     deadline: float | None,
+    language: Language = "english",
 ) -> Outcome:
     """Search some scopes as one. `memories` gives their facts and skills for a query and its vector.
 
@@ -52,7 +52,7 @@ def run(
     warnings += [] if np.isfinite(vector).all() else [_NO_VECTOR]
 
     embedded = time.perf_counter()
-    by_kind = _match(search, vector, passages, memories, rule)
+    by_kind = _match(search, vector, passages, memories, rule, language)
 
     matched = time.perf_counter()
     if search.rerank and by_kind:
@@ -80,24 +80,13 @@ def run(
     )
 
 
-def find(
-    search: Search,
-    index: PassageIndex,
-    embedder: Embedder,
-    reranker: Reranker,
-    rule: SearchRule,
-    deadline: float | None,
-) -> Outcome:
-    """Search one scope's passages."""
-    return run(search, [index], lambda *_: (), embedder, reranker, rule, deadline)
-
-
 def _match(
     search: Search,
     vector: Vectors,
     passages: Sequence[PassageIndex],
     memories: FindMemories,
     rule: SearchRule,
+    language: Language,
 ) -> dict[Kind, list[Match]]:
     """The matches of each kind that has any, best first."""
     found = [] if set(search.kinds) == {"document"} else memories(search.query, vector)
@@ -107,7 +96,9 @@ def _match(
         if kind != "document":
             by_kind[kind] = of_memories((one for one in allowed if one.kind == kind), rule)
         elif passages:
-            by_kind[kind] = of_passages(*rankings(passages, search.query, vector, search.tags), rule)
+            by_kind[kind] = of_passages(
+                *rankings(passages, search.query, vector, search.tags, language), rule
+            )
     return {kind: matches for kind, matches in by_kind.items() if matches}
 
 
