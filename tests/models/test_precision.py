@@ -1,4 +1,6 @@
+import errno
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,3 +74,14 @@ def test_where_rounding_follows_the_pass_each_pair_gets_its_own(another_processo
     monkeypatch.setattr(Session, "run", lambda self, rows, *rest: run(self, rows, *rest) + 1e-5 * len(rows))
     reranker, pairs = Reranker(RERANKER, Lanes(1)), precision.SAMPLE_PAIRS
     assert reranker.score(pairs) == [reranker.score([pair])[0] for pair in pairs]
+
+
+def test_a_warm_cache_that_is_read_only_still_serves(another_processor, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    prepare(EMBEDDER)
+    another_processor(0.5)
+    monkeypatch.setattr(cache, "FileLock", refuse)
+    monkeypatch.setattr(Path, "write_text", refuse)
+    assert Embedder(EMBEDDER, Lanes()).precision == "int8"

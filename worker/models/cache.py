@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +39,14 @@ def remembered(key: object, compute: Callable[[], object], holds: Callable[[Any]
 
     if (value := read()) is not None:
         return value
-    with FileLock(path.with_suffix(".lock")):
+    with ExitStack() as held:
+        with suppress(OSError):  # A cache that is read-only or full only costs time.
+            held.enter_context(FileLock(path.with_suffix(".lock")))
         if (value := read()) is not None:
             return value
         text = json.dumps(compute())
-        path.write_text(text)
+        with suppress(OSError):
+            path.write_text(text)
         return json.loads(text)
 
 
@@ -75,4 +78,4 @@ def sha256(path: Path) -> str:
     stat = path.stat()
     if time.time() - stat.st_ctime < 2:
         return read()
-    return str(remembered([os.fspath(path), stat.st_ino, stat.st_size, stat.st_ctime_ns], read))
+    return str(remembered([str(path), stat.st_ino, stat.st_size, stat.st_ctime_ns], read))

@@ -19,8 +19,7 @@ from worker.models.tokens import TokenRow, Tokens
 
 Vectors = NDArray[np.float32]
 
-
-# On a CPU, reading the weights costs a pass about what ten tokens do, so more padding than that is a loss.
+# For published graphs. Reading the weights costs a pass about what ten tokens do, so more padding is a loss.
 _CPU_BUDGET = Budget(tokens=384, padding=10)
 _GPU_BUDGET = Budget(tokens=8192, padding=2048)
 _INT8_TOLERANCE = 0.2  # about a cosine of 0.98 to the fp32 vector

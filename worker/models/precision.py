@@ -1,9 +1,9 @@
 """Choose how a checkpoint runs here, by trying it on a few sentences. The choice is kept in the cache."""
 
+import functools
 import platform
 import time
 from collections.abc import Callable
-from functools import cache as once
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 def open_session(files: ModelFiles[Any], lanes: Lanes, trial: Trial) -> Session:
     """A published graph as it is. A checkpoint in int8 on a CPU, unless that harms it or is no faster."""
 
-    @once
+    @functools.cache
     def session(precision: Precision) -> Session:
         return Session(files, lanes, precision)
 
@@ -53,11 +53,8 @@ def open_session(files: ModelFiles[Any], lanes: Lanes, trial: Trial) -> Session:
     def choose() -> dict[str, Any]:
         cause = None if lanes.precision == "fp32" else _against_int8(session("int8"), session("fp32"), trial)
         precision: Precision = "fp32" if cause or lanes.precision == "fp32" else "int8"
-        return {
-            "precision": precision,
-            "cause": cause,
-            "exact": _ignores_neighbours(session(precision), trial),
-        }
+        exact = _ignores_neighbours(session(precision), trial)
+        return {"precision": precision, "cause": cause, "exact": exact}
 
     choice = cache.remembered([files.spec.fingerprint, lanes.precision, _processor()], choose)
     if choice["cause"]:
