@@ -12,7 +12,7 @@ from worker.models.reranker import Reranker
 from worker.profiles.loader import load_profile
 from worker.search.passage_index import PassageIndex
 from worker.search.passages import cut_document, embedded_text
-from worker.search.pipeline import run as find
+from worker.search.pipeline import find
 from worker.search.rule import SearchRule
 from worker.selection.memory_index import MemoryIndex, texts_of
 

@@ -15,7 +15,7 @@ from worker.models.embedder import Embedder
 from worker.models.reranker import Reranker
 from worker.search.passage_index import PassageIndex, rankings
 from worker.search.passages import cut_document, embedded_text
-from worker.search.pipeline import run
+from worker.search.pipeline import find
 from worker.search.rule import SearchRule
 
 _DOCUMENTS_A_BATCH = 64
@@ -89,6 +89,6 @@ def _stages(
         yield stage, [hit.version for hit in ranking[: limits.PASSAGES]]
     for rerank, ranked, cut in ((False, "fusion", "fusion, selected"), (True, "reranked", "selected")):
         search = Search(query=text, rerank=rerank, explain=True)
-        candidates = run(search, [index], lambda *_: (), embedder, reranker, rule, None, language).candidates
+        candidates = find(search, [index], lambda *_: (), embedder, reranker, rule, None, language).candidates
         yield ranked, [candidate.version for candidate in candidates]
         yield cut, [candidate.version for candidate in candidates if candidate.fate == "selected"]

@@ -83,12 +83,10 @@ def prepare(claim: Claim, logs: Collection[Log]) -> Prepared:
 
 def _update(claim: Claim, scope: ScopeIndex, state: LogState, until: float) -> Gaps | None:
     """Returns the scope's backlog, if it has one."""
-    if isinstance(scope, ScopePassages):
-        scope.drop_expired(claim.job.claimed_at)
     if not (scope.is_at(state.cursor) or scope.catch_up(until)):
         raise NotReady
     gaps = _fill_gaps(claim, scope, until) if state.unembedded else None
-    if isinstance(scope, ScopeMemories) and not scope.index.prepare(until, claim.loaded.profile.language):
+    if not scope.index.prepare(until, claim.loaded.profile.language):
         raise NotReady
     return gaps
 

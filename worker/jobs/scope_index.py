@@ -1,5 +1,6 @@
 """The index of one scope, which follows the scope's change log in short steps."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from datetime import datetime
@@ -135,16 +136,6 @@ class ScopePassages(ScopeIndex):
     def __init__(self, changes: Changes, source: Source, width: int) -> None:
         super().__init__(changes, source, width)
         self.index = PassageIndex()
-        self._expiries: dict[int, float] = {}
-
-    def drop_expired(self, now: float) -> None:
-        """The log names an expired document only once the sweeper has come to it."""
-        for version in [version for version, expiry in self._expiries.items() if expiry <= now]:
-            self._drop(version)
-
-    def _drop(self, version: int) -> None:
-        super()._drop(version)
-        self._expiries.pop(version, None)
 
     def _load(self, versions: list[int]) -> int:
         documents = self.changes.documents(self.source, versions)
@@ -155,10 +146,12 @@ class ScopePassages(ScopeIndex):
                 fields = document.fields
                 cuts = [Cut.model_validate_json(cut) for cut in document.cuts]
                 vectors = unpack(document.vectors, self.width)
-                self.index.put(
-                    version, fields.get("title", ""), fields.get("tags", ()), cuts, vectors, fields["id"]
+                title, tags, expiry = (
+                    fields.get("title", ""),
+                    fields.get("tags", ()),
+                    fields.get("expires_at"),
                 )
+                expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+                self.index.put(version, title, tags, cuts, vectors, fields["id"], expires)
                 self.indexed.add(version)
-                if expiry := fields.get("expires_at"):
-                    self._expiries[version] = datetime.fromisoformat(expiry).timestamp()
         return len(documents)

@@ -8,7 +8,7 @@ from recallq.store.changes import Log
 from worker.jobs.preparation import Claim, prepare
 from worker.models.embedder import Vectors
 from worker.models.lanes import OutOfTime
-from worker.search.pipeline import run
+from worker.search.pipeline import find
 from worker.selection.memory_index import Found, MemoryIndex
 from worker.selection.related import duplicate_groups
 
@@ -27,7 +27,16 @@ def run_search(claim: Claim) -> Outcome:
         index = MemoryIndex.joined(prepared.memories.values() or [MemoryIndex()])
         return index.search(query, vector, search.tags, _MOST_FOUND, profile.language)
 
-    outcome = run(search, prepared.passages, memories, embedder, reranker, profile.search, prepared.deadline)
+    outcome = find(
+        search,
+        prepared.passages,
+        memories,
+        embedder,
+        reranker,
+        profile.search,
+        prepared.deadline,
+        profile.language,
+    )
     return prepared.completed(outcome, explained=search.explain)
 
 

@@ -25,7 +25,7 @@ _NO_VECTOR = StoredWarning(
 _NO_ROOM = StoredWarning(code="over_budget", message="The best passage alone is longer than max_tokens.")
 
 
-def run(
+def find(
     search: Search,
     passages: Sequence[PassageIndex],
     memories: FindMemories,
