@@ -2,6 +2,7 @@
 
 import inspect
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -112,19 +113,19 @@ def select(
 @_call
 def search(task: WorkerTask, /, scope: str, query: str, **options: Any) -> None:
     scope, request = checked_search(scope, query, options)
-    store = task.process.store
+    store, job = task.process.store, uuid.uuid4().hex
     _reply_with_text(
         task,
         [scope, *request.also],
-        lambda: _wait(task, waiting.for_search(store, scope, request)),
+        lambda: _wait(task, waiting.for_search(store, scope, request, job)),
     )
 
 
 @_call
 def duplicates(task: WorkerTask, /, scope: str, *, deadline: float = 30) -> None:
     scope, request = arguments.scope(scope), Duplicates(deadline=deadline)
-    store = task.process.store
-    _reply_with_text(task, [scope], lambda: _wait(task, waiting.for_duplicates(store, scope, request)))
+    store, job = task.process.store, uuid.uuid4().hex
+    _reply_with_text(task, [scope], lambda: _wait(task, waiting.for_duplicates(store, scope, request, job)))
 
 
 def _check_arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> None:

@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 
 import recallq
-from recallq import Client, Document, Fact, Selection, Skill, extraction
+from recallq import Client, Document, Fact, Selection, Skill, errors, extraction
 from recallq.client import TurnOptions
 from recallq.results import Fate, Status, WarningCode
 from tasks import TASKS
@@ -37,7 +37,7 @@ def test_the_clients_reference_names_all_that_there_is():
     words = [*get_args(Status), *get_args(WarningCode), *get_args(Fate), *TurnOptions.__optional_keys__]
     words += [name for record in (Fact, Skill, Document, Selection) for name in record.model_fields]
     words += [name for name in vars(Client) if name[0] != "_"]
-    words += [name for name in recallq.__all__ if issubclass(getattr(recallq, name), Exception)]
+    words += [name for name in recallq.__all__ if hasattr(errors, name)]
     assert [word for word in words if not re.search(f"`{word}[`(]", page)] == []
 
 

@@ -163,8 +163,8 @@ class Client:
     def duplicates(self, scope: str, *, deadline: float = 30) -> list[list[Fact]]:
         """Groups of facts that say nearly the same, to review. Nothing is changed.
 
-        Raises `Overloaded` if too many searches wait, and `Unavailable` if no worker has finished within
-        `deadline` seconds.
+        Raises `Overloaded` if too many searches wait, `NotEmbedded` if many facts still lack vectors, and
+        `Unavailable` if no worker has finished within `deadline` seconds.
         """
         return waiting.for_duplicates(
             self.store, arguments.scope(scope), Duplicates(deadline=deadline)

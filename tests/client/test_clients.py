@@ -29,7 +29,11 @@ def test_both_clients_have_the_same_methods():
 
 
 def test_every_public_class_and_method_has_a_docstring():
-    for kind in [*(getattr(recallq, name) for name in recallq.__all__), Importer, AsyncImporter]:
+    for kind in [
+        *filter(inspect.isclass, map(recallq.__getattr__, recallq.__all__)),
+        Importer,
+        AsyncImporter,
+    ]:
         assert kind.__doc__, kind
         for name, method in vars(kind).items():
             assert name[0] == "_" or not inspect.isfunction(method) or inspect.getdoc(method), (kind, name)

@@ -53,7 +53,7 @@ def test_shared_scopes_are_read_and_never_written(call, deployment):
     assert (shared["id"], shared["text"]) == (None, DIET.text)
     assert "verified backup" in call("search", query=BACKUP)["passages"][0]["text"]
     assert call("forget", ids=["diet"]) == {"forgotten": 0}
-    assert "no memory" in call("update", id="diet", text="Changed.")
+    assert "no such memory" in call("update", id="diet", text="Changed.")
     assert "replaces" in call("remember", text="Alice eats meat.", replaces=["diet"])
     assert call("remember", text="Planted.", scope="team") == "remember does not take scope"
     assert list(deployment.client.memories("team")) == [DIET, RUNBOOK]

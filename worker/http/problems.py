@@ -12,6 +12,7 @@ from recallq import limits
 from recallq.errors import (
     Conflict,
     InvalidInput,
+    NotEmbedded,
     Overloaded,
     RecallqError,
     Unavailable,
@@ -40,6 +41,7 @@ _STATUSES = {
     UnknownTurn: 404,
     Conflict: 409,
     Overloaded: 429,
+    NotEmbedded: 503,
     Unavailable: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
