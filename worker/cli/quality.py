@@ -43,6 +43,7 @@ def evaluate(
     against: Annotated[str | None, typer.Option(help="Compare with this profile.")] = None,
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Compare with every pair scored.")] = False,
     mistakes: Annotated[bool, typer.Option("--mistakes", help="List each miss and wrong pick.")] = False,
+    examples: Annotated[bool, typer.Option(help="Use the facts' examples.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Measure a profile's recall on labelled turns. Beside a deployment, the default is its profile."""
@@ -53,6 +54,7 @@ def evaluate(
     from worker.profiles.profile import misfit
 
     labelled = [read_set(folder) for folder in sets]
+    labelled = labelled if examples else [each.without_examples() for each in labelled]
     lanes = _lanes()
     loaded = load_models(_resolved(profile), lanes)
     other = load_models(_resolved(against), lanes) if against else loaded if exhaustive else None

@@ -10,14 +10,14 @@ import numpy as np
 from recallq.errors import InvalidInput
 from recallq.fields import Record
 from worker.evaluation.figures import MISS_COSTS, Judged, figures
-from worker.evaluation.fitting import Sample, fit_relevance
+from worker.evaluation.fitting import Sample, fit_match, fit_odds
 from worker.evaluation.sets import LabelledSet
 from worker.evaluation.trials import Trial, trials_of
 from worker.profiles.loaded import Loaded
 from worker.profiles.profile import Profile, misfit
 from worker.selection import by_logit, by_relevance
 from worker.selection.calibration import Calibration
-from worker.selection.relevance import Match, Odds
+from worker.selection.relevance import Relevance
 from worker.selection.rule import KINDS, FactRule, Kind, Rule, SkillRule
 from worker.selection.screen import Screen
 from worker.selection.screen_fitting import fit_ceiling, picks_needed
@@ -25,10 +25,11 @@ from worker.selection.screen_fitting import fit_ceiling, picks_needed
 LEAST_TURNS = 10  # of a kind, each with a wanted memory in its shortlist
 
 _STARTING = Calibration(
-    facts=FactRule(threshold=0.05, match=Match(), odds=Odds(), sensitive_margin=3),
-    skills=SkillRule(threshold=0.3, match=Match(), odds=Odds()),
+    facts=FactRule(threshold=0.05, relevance=Relevance(), sensitive_margin=3),
+    skills=SkillRule(threshold=0.3, relevance=Relevance()),
 )
 _BARS = np.arange(-12, 12, 0.02)  # logits, or log-odds
+_BALANCING_ROUNDS = 4
 _SMOOTHING = 25  # bars, so that one lucky step cannot win
 
 
@@ -69,6 +70,10 @@ def calibrate(
     start = _STARTING if profile.calibration == Calibration() else profile.calibration
     selector = loaded.selector._replace(calibration=start)
     trials = [trial for labelled in sets for trial in trials_of(labelled, selector, advance)]
+    # Facts come with and without examples, and one threshold has to serve both.
+    for labelled in sets if start.is_fitted else ():
+        if (bare := labelled.without_examples()) is not labelled:
+            trials += [trial for trial in trials_of(bare, selector, lambda: None) if trial.kind == "facts"]
     by_kind = {kind: [trial for trial in trials if trial.kind == kind] for kind in KINDS}
     by_kind = {kind: own for kind, own in by_kind.items() if _informative(own) >= LEAST_TURNS}
     if not by_kind:
@@ -107,23 +112,37 @@ def recalibrated(profile: Profile, calibration: Calibration, screen: Screen | No
 
 
 def fit_rule(trials: Sequence[Trial], start: Rule, goal: Goal) -> Rule:
-    rule = start
-    if start.match and start.odds:
-        sizes = Counter(trial.set_name for trial in trials)
-        # Each set counts alike, whatever its size.
-        samples = [
-            Sample(
-                own.features, np.array(trial.needed, float), len(trials) / len(sizes) / sizes[trial.set_name]
-            )
+    sizes = Counter(trial.set_name for trial in trials)
+    miss_weights = dict.fromkeys(sizes, 1.0)
+
+    def samples() -> list[Sample]:
+        """Each set counts alike, whatever its size."""
+        return [
+            Sample(own.features, np.array(trial.needed, float), len(trials) / len(sizes) / sizes[trial.set_name], miss_weights[trial.set_name])
             for trial in trials
             if isinstance(own := trial.shortlist, by_relevance.Measured)
         ]
-        match, odds = fit_relevance(samples, start.match, start.odds)
-        rule = start.model_copy(update={"match": match, "odds": odds})
-    if (most := goal.facts_a_turn) is not None:
-        at = bisect_left(_BARS, True, key=lambda bar: _most_picks(trials, rule.with_bar(bar)) <= most)
-        return rule.with_bar(float(_BARS[min(at, len(_BARS) - 1)]))
-    return rule.with_bar(_cheapest_bar(trials, rule, goal.miss_cost or MISS_COSTS[trials[0].kind]))
+
+    if start.relevance is None:
+        return _with_threshold(trials, start, goal)
+    matched = fit_match(samples(), start.relevance)
+    rule = _with_threshold(trials, start.model_copy(update={"relevance": fit_odds(samples(), matched)}), goal)
+    # One threshold has to hold every set to the number of facts. Sets differ in how fully they are labelled,
+    # so some would be left far below it. Their misses are weighed up until they are not.
+    for _ in range(_BALANCING_ROUNDS if goal.facts_a_turn and len(sizes) > 1 else 0):
+        picks = _picks_a_turn(trials, rule)
+        mean = sum(picks.values()) / len(picks)
+        for name, own in picks.items():
+            miss_weights[name] *= float(np.clip(mean / (own or 1), 0.7, 1.4)) ** 2
+        rule = rule.model_copy(update={"relevance": fit_odds(samples(), matched)})
+    return _with_threshold(trials, rule, goal)
+
+
+def _with_threshold(trials: Sequence[Trial], rule: Rule, goal: Goal) -> Rule:
+    if (most := goal.facts_a_turn) is None:
+        return rule.with_bar(_cheapest_bar(trials, rule, goal.miss_cost or MISS_COSTS[trials[0].kind]))
+    at = bisect_left(_BARS, True, key=lambda bar: max(_picks_a_turn(trials, rule.with_bar(bar)).values()) <= most)
+    return rule.with_bar(float(_BARS[min(at, len(_BARS) - 1)]))
 
 
 def cross_validate(trials: Sequence[Trial], start: Rule, goal: Goal) -> Iterator[tuple[int, Judged]]:
@@ -138,11 +157,11 @@ def _informative(trials: Sequence[Trial]) -> int:
     return sum(any(trial.needed) for trial in trials)
 
 
-def _most_picks(trials: Sequence[Trial], rule: Rule) -> float:
+def _picks_a_turn(trials: Sequence[Trial], rule: Rule) -> dict[str, float]:
     picks = defaultdict(list)
     for trial in trials:
         picks[trial.set_name].append(len(trial.judge(rule).picked))
-    return max(sum(own) / len(own) for own in picks.values())
+    return {name: sum(own) / len(own) for name, own in picks.items()}
 
 
 def _cheapest_bar(trials: Sequence[Trial], rule: Rule, miss_cost: float) -> float:

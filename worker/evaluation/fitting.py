@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worker.selection.relevance import Features, Match, Numbers, Odds
+from worker.selection.relevance import Features, Numbers, Relevance
 
 # How strongly the weights are held at those that the fit starts from. A few dozen labels barely move them,
 # and a few hundred outweigh it.
 _PRIOR = 5.0
 _NEWTON_STEPS = 30
-_ROUNDS = 3
+_ROUNDS = 2
 
 
 class Sample(NamedTuple):
@@ -20,29 +20,45 @@ class Sample(NamedTuple):
     features: Features
     needed: Numbers  # 1 or 0 for each candidate
     weight: float
+    needed_weight: float = 1.0  # on top of `weight`, for the needed candidates
 
 
-def fit_relevance(samples: Sequence[Sample], match: Match, odds: Odds) -> tuple[Match, Odds]:
-    """Fit the match to what sets needed candidates apart within a shortlist, and then the odds."""
-    needed = np.concatenate([sample.needed for sample in samples])
-    weights = np.concatenate([np.full(len(sample.needed), sample.weight) for sample in samples])
+def fit_match(samples: Sequence[Sample], start: Relevance) -> Relevance:
+    """Fit the match to what sets the needed candidates apart from the rest of their shortlist."""
+    rows = []
+    for features, *_ in samples:
+        within, direct = features.match[0] - features.match[0].mean(0), features.directness[0]
+        rows.append(np.hstack([np.ones((len(within), 1)), (1 - direct) * within, direct * within]))
+    fitted = _logistic(np.concatenate(rows), samples, np.array([-4, *start.indirect.array, *start.direct.array]))
+    indirect, direct = np.split(fitted[1:], 2)
+    relevance = Relevance(indirect=start.indirect.with_values(indirect), direct=start.direct.with_values(direct), odds=start.odds)
+    unrelated = np.concatenate([sample.features.matches(relevance)[0, sample.needed == 0] for sample in samples])
+    return relevance.model_copy(update={"unrelated": round(float(np.median(unrelated)), 3)}) if len(unrelated) else relevance
 
-    whole_messages = [sample.features.match[0] for sample in samples]
-    within = np.concatenate([features - features.mean(0) for features in whole_messages])
-    with_constant = np.pad(within, ((0, 0), (1, 0)), constant_values=1)
-    match = match.with_values(_logistic(with_constant, needed, weights, np.array([-4, *match.array]))[1:])
 
+def fit_odds(samples: Sequence[Sample], start: Relevance) -> Relevance:
+    random = np.random.default_rng(0)
+    samples = [*samples, *(_of_a_new_user(sample, random) for sample in samples)]
     # Labels do not say which request needs a candidate, so each round takes the one that suits it best.
-    by_request = [sample.features.odds(match) for sample in samples]
-    fitted = odds.array
+    by_request = [sample.features.odds(start) for sample in samples]
+    fitted = start.odds.array
     for _ in range(_ROUNDS):
         best = [own[(own @ fitted).argmax(0), np.arange(own.shape[1])] for own in by_request]
-        fitted = _logistic(np.concatenate(best), needed, weights, odds.array)
-    return match, odds.with_values(fitted)
+        fitted = _logistic(np.concatenate(best), samples, start.odds.array)
+    return start.model_copy(update={"odds": start.odds.with_values(fitted)})
 
 
-def _logistic(features: Numbers, labels: Numbers, weights: Numbers, start: Numbers) -> Numbers:
+def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
+    """A few of the candidates. Sets hold no scope that small, and every user starts with one."""
+    few = random.permutation(len(sample.needed))[: random.integers(1, 6)]
+    features = sample.features._replace(match=sample.features.match[:, few])
+    return Sample(features, sample.needed[few], sample.weight)
+
+
+def _logistic(features: Numbers, samples: Sequence[Sample], start: Numbers) -> Numbers:
     """The first feature is the constant. Newton's method, with each step halved until it helps."""
+    labels = np.concatenate([sample.needed for sample in samples])
+    weights = np.concatenate([sample.weight * sample.needed_weight**sample.needed for sample in samples])
     penalty = _PRIOR * features.var(0) + 1e-4
 
     def loss(fitted: Numbers) -> float:

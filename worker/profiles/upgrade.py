@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from worker.models.specs import EmbedderSpec, RerankerSpec
-from worker.selection.relevance import Match, Odds
+from worker.selection.relevance import Match, Relevance
 from worker.selection.rule import KINDS
 
 Table = dict[str, Any]
@@ -68,9 +68,5 @@ def upgraded(recorded: Table) -> Table:
 def _starting_rule(old: Table, threshold: float) -> Table:
     cosine = max(old["cosine_weight"], 30) / 3
     match = Match(cosine=cosine, history=0.3 * cosine)
-    return {
-        "threshold": threshold,
-        "limit": old["limit"],
-        "match": match.model_dump(),
-        "odds": Odds().model_dump(),
-    }
+    relevance = Relevance(indirect=match, direct=match).model_dump()
+    return {"threshold": threshold, "limit": old["limit"], "relevance": relevance}

@@ -22,7 +22,7 @@ _HISTORY_MESSAGES = 4
 _HISTORY_DECAY = 0.6  # the weight of an earlier message, against the one after it
 _HISTORY_TOKENS = 64
 _SHORT_BYTES = 22  # A request of this length is half short. Bytes serve every script about alike.
-_DIRECT_COSINE = 0.4  # From here on, a request names what it needs, and associations add little.
+
 
 
 class Requests:
@@ -88,15 +88,14 @@ class Measured:
 
     def judge(self, rule: Rule) -> list[Candidate]:
         """Give each candidate its strength and its bar."""
-        assert rule.match
-        assert rule.odds
-        strengths = self.features.log_odds(rule.match, rule.odds).tolist()
+        assert rule.relevance
+        strengths = self.features.log_odds(rule.relevance).tolist()
         bars = rule.bar(), rule.bar(sensitive=True)
         for at, candidate in enumerate(self.candidates):
             candidate.strength, candidate.bar = strengths[at], bars[candidate.entry.sensitive]
             if candidate.entry.sensitive and candidate.passes and at in self._names:
                 # Naming a person does not bring up their secrets: the rest of the message has to.
-                unnamed = self._unnamed_features.log_odds(rule.match, rule.odds)[at]
+                unnamed = self._unnamed_features.log_odds(rule.relevance)[at]
                 candidate.strength = min(candidate.strength, float(unnamed))
         return self.candidates
 
@@ -111,13 +110,19 @@ class Measured:
         vectors = vectors_of(self.candidates).T
         cosines, history = requests.vectors @ vectors, requests.history @ vectors
         mapped, associated = requests.mapped @ vectors, requests.associated @ vectors
-        directness = np.maximum(cosines.max(1, keepdims=True) - _DIRECT_COSINE, 0)
         scores = [{hit.version: hit.score for hit in ranking} for ranking in matching]
         bm25 = np.array([[own.get(each.version, 0) for each in self.candidates] for own in scores])
-        columns = [cosines, mapped, associated, (mapped + associated) * directness]
+        columns = [cosines, self._best_texts(requests), mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
         return Features(stacked(columns, cosines.shape), requests.features)
+
+    def _best_texts(self, requests: Requests) -> Vectors | float:
+        index = self._judging.index
+        if self._index is not index.skills:
+            return 0
+        texts = (index.skill_texts.vectors(skill.version) for skill in self.candidates)
+        return np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
 
     def _choose_pairs(self) -> None:
         """A small reranker tells only whether a text answers a question. With a candidate that is far from

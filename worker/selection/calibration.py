@@ -20,7 +20,7 @@ class Calibration(Record):
 
     @model_validator(mode="after")
     def _check_one_form(self) -> Self:
-        if (self.facts.match is None) != (self.skills.match is None):
+        if (self.facts.relevance is None) != (self.skills.relevance is None):
             raise ValueError("facts and skills must both have a fitted relevance, or both a logit threshold")
         if self.is_fitted and self.screen:
             raise ValueError("screen is for logit thresholds; a fitted relevance scores few pairs by itself")
@@ -29,7 +29,7 @@ class Calibration(Record):
     @property
     def is_fitted(self) -> bool:
         """Whether a fitted relevance decides, and not the reranker's logit alone."""
-        return self.facts.match is not None
+        return self.facts.relevance is not None
 
     @property
     def uses_cosines(self) -> bool:

@@ -29,6 +29,9 @@ class Entry(NamedTuple):
     def text(self) -> str:
         return self.texts[0]
 
+    def all_texts(self) -> str:
+        return "\n".join(self.texts)
+
     def nbytes(self) -> int:
         # The parts of a long fact share its whole text, which is about as large as they are together.
         texts = sum(map(sys.getsizeof, self.texts)) * (1 if self.whole in ("", self.texts[0]) else 2)
@@ -73,7 +76,7 @@ class MemoryIndex:
     def __init__(self) -> None:
         self.facts = Index(Entry.text, Entry.nbytes)
         self.pinned = Index(Entry.text, Entry.nbytes)  # They are in every selection, so turns skip them.
-        self.skills = Index(Entry.text, Entry.nbytes)  # a row for each, at the centroid of its texts
+        self.skills = Index(Entry.all_texts, Entry.nbytes)  # a row for each, at the centroid of its texts
         self.skill_texts = Index(Entry.text, lambda _: 0)  # Its rows share their skill's entry.
 
     @classmethod

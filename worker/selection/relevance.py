@@ -2,8 +2,8 @@
 
 A turn is read as one or more requests: the whole message, and each of its clauses. For a request and a
 candidate, the **match** is a weighted sum of the features in `Match`. A softmax over the shortlist turns it
-into the candidate's **share**. The log-odds are a weighted sum of the features in `Odds`, of which the share
-counts most, and a candidate's relevance is that of its best request.
+into the candidate's **share**. The log-odds are a weighted sum of the features in `Odds`, and a candidate's
+relevance is that of its best request.
 """
 
 import math
@@ -17,9 +17,10 @@ from recallq.fields import Record
 
 Numbers = NDArray[np.float64]
 
-# Memories with a match of 0 that every shortlist is taken to hold too. Without them, the only fact of a new
-# user would get the whole share of any message.
+# Unrelated memories that every shortlist is taken to hold too. Without them, the only fact of a new user
+# would get the whole share of any message.
 _UNRELATED = 8
+_DIRECT_COSINES = (0.45, 0.7)  # A request's directness goes from 0 to 1 as its best cosine crosses these.
 
 
 class _Weights(Record):
@@ -35,9 +36,9 @@ class Match(_Weights):
     """The weight of each feature of a request and a candidate. The defaults are where a new fit starts."""
 
     cosine: float = 10
+    best_text: float = 0  # of a skill: the cosine to the nearest of its description and examples
     mapped: float = 0  # the cosine to the request's facts by the bank's map
     associated: float = 0  # the same, by the nearest associations
-    associated_if_direct: float = 0  # both, times how closely some candidate matches the request's own words
     history: float = 3
     history_if_short: float = 0  # times how short the request is
     history_if_repeated: float = 0  # times the request's cosine to the history
@@ -50,13 +51,26 @@ class Odds(_Weights):
 
     constant: float = 0
     share: float = 1  # its logarithm
+    rank: float = 0  # the logarithm of the candidate's place by match
     match: float = 0
-    lead: float = 0  # the match less the shortlist's mean
-    cosine: float = 0
-    best_cosine: float = 0  # of any candidate to the request
+    direct: float = 0  # the request's directness
+    size: float = 0  # the logarithm of the shortlist's length
+    few: float = 0  # from 1 for an empty shortlist down to 0 for one of eight
     clause: float = -1  # 1 unless the request is the whole message
     personal: float = 0  # see `Associations.look_up`
     impersonal: float = 0
+
+
+class Relevance(Record):
+    """A direct request names what it needs, as "Where does my sister live?" does and "Find us dinner" does not.
+
+    A match blends the two sets of weights by the request's directness.
+    """
+
+    indirect: Match = Match()
+    direct: Match = Match()
+    unrelated: float = 2  # the match of a memory that a turn does not need
+    odds: Odds = Odds()
 
 
 class Features(NamedTuple):
@@ -65,24 +79,29 @@ class Features(NamedTuple):
     match: Numbers  # by request, candidate and feature of `Match`
     requests: Numbers  # by request: the last three features of `Odds`
 
-    def odds(self, weights: Match) -> Numbers:
+    @property
+    def directness(self) -> Numbers:
+        """By request, as a column."""
+        return np.interp(self.match[..., 0].max(1, keepdims=True), _DIRECT_COSINES, (0, 1))
+
+    def matches(self, weights: Relevance) -> Numbers:
+        """By request and candidate."""
+        indirect, direct = self.match @ weights.indirect.array, self.match @ weights.direct.array
+        return indirect + self.directness * (direct - indirect)
+
+    def odds(self, weights: Relevance) -> Numbers:
         """By request, candidate and feature of `Odds`."""
-        match, cosines = self.match @ weights.array, self.match[..., 0]
-        total = np.logaddexp(np.logaddexp.reduce(match, 1, keepdims=True), np.log(_UNRELATED))
-        mean = match.sum(1, keepdims=True) / (match.shape[1] + _UNRELATED)
-        columns: list[ArrayLike] = [
-            1,
-            match - total,
-            match,
-            match - mean,
-            cosines,
-            cosines.max(1, keepdims=True),
-        ]
+        match, size = self.matches(weights), self.match.shape[1]
+        total = np.logaddexp(np.logaddexp.reduce(match, 1, keepdims=True), math.log(_UNRELATED) + weights.unrelated)
+        unrelated_ahead = _UNRELATED * (1 + np.tanh(weights.unrelated - match)) / 2
+        rank = np.log1p((-match).argsort(1).argsort(1) + unrelated_ahead)
+        few = max(0, 1 - size / _UNRELATED)
+        columns: list[ArrayLike] = [1, match - total, rank, match, self.directness, math.log(size + _UNRELATED), few]
         return stacked([*columns, *self.requests.T[..., None]], match.shape)
 
-    def log_odds(self, match: Match, odds: Odds) -> Numbers:
+    def log_odds(self, weights: Relevance) -> Numbers:
         """Of each candidate."""
-        best: Numbers = (self.odds(match) @ odds.array).max(0)
+        best: Numbers = (self.odds(weights) @ weights.odds.array).max(0)
         return best
 
 

@@ -6,35 +6,32 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from recallq.fields import Record
-from worker.selection.relevance import Match, Odds, probability
+from worker.selection.relevance import Relevance, probability
 
 Kind = Literal["facts", "skills"]
 KINDS: tuple[Kind, Kind] = ("facts", "skills")
 
 
 class Rule(Record):
-    """With `match` and `odds`, the threshold is a fitted probability. Without, it is the reranker's logit."""
+    """With `relevance`, the threshold is a fitted probability. Without, it is the reranker's logit."""
 
     threshold: float = 0.0
     limit: Annotated[int, Field(ge=1)]
-    match: Match | None = None
-    odds: Odds | None = None
+    relevance: Relevance | None = None
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
-        if (self.match is None) != (self.odds is None):
-            raise ValueError("needs both match and odds, or neither")
-        if self.match and not 0 < self.threshold < 1:
+        if self.relevance and not 0 < self.threshold < 1:
             raise ValueError("threshold must be a probability between 0 and 1, since the rule is fitted")
         return self
 
     def bar(self, *, sensitive: bool = False, has_examples: bool = True) -> float:
         """The least logit, or the least log-odds, of a memory that is selected."""
-        return math.log(self.threshold / (1 - self.threshold)) if self.match else self.threshold
+        return math.log(self.threshold / (1 - self.threshold)) if self.relevance else self.threshold
 
     def with_bar(self, bar: float) -> Self:
         """The same rule, with all its bars moved together."""
-        threshold = float(f"{probability(bar):.4g}") if self.match else round(bar, 2)
+        threshold = float(f"{probability(bar):.4g}") if self.relevance else round(bar, 2)
         return self.model_copy(update={"threshold": threshold})
 
 
@@ -51,8 +48,8 @@ class SkillRule(Rule):
     threshold_without_examples: float = 0.0  # A fitted rule has only the one threshold.
 
     def bar(self, *, sensitive: bool = False, has_examples: bool = True) -> float:
-        return super().bar() if has_examples or self.match else self.threshold_without_examples
+        return super().bar() if has_examples or self.relevance else self.threshold_without_examples
 
     def with_bar(self, bar: float) -> Self:
-        without = 0.0 if self.match else round(self.threshold_without_examples + bar - self.threshold, 2)
+        without = 0.0 if self.relevance else round(self.threshold_without_examples + bar - self.threshold, 2)
         return super().with_bar(bar).model_copy(update={"threshold_without_examples": without})

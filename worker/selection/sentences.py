@@ -1,4 +1,4 @@
-"""Cutting messages and long facts at their punctuation. No rule here depends on a language's words."""
+"""Cutting messages and long facts into sentences and clauses."""
 
 import re
 import textwrap
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？।؟])|\n")
-_CLAUSE_END = re.compile(r"(?<=[,;:])\s+|(?<=[，；：،])")
+_CLAUSE_END = re.compile(r"(?<=[,;:])\s+|(?<=[，；：،])|\s(?:and|then|und|dann|et|puis|[+&])\s")
 _QUESTION = re.compile(r"[?？؟]\W*$")
 _WORD = re.compile(r"[^\W\d_]+")
 
