@@ -17,11 +17,10 @@ def test_several_scopes_are_ranked_as_one_scope_with_the_same_memories_would_be(
     client.remember("whole", [*facts, BOOK])
     for scope, memories in {"alice": facts[1:20], "team": [DIET, *facts[20:]], "skills": [BOOK]}.items():
         client.remember(scope, memories)
-    whole = client.select("whole", DINNER, limit=3, fill=True)
-    parts = client.select("alice", DINNER, also=["team", "skills"], limit=3, fill=True)
-    assert [(fact.id, fact.relevance) for fact in parts.facts] == [
-        (fact.id, pytest.approx(fact.relevance)) for fact in whole.facts
-    ]
+    whole = client.select("whole", DINNER, limit=3, fill=True, explain=True)
+    parts = client.select("alice", DINNER, also=["team", "skills"], limit=3, fill=True, explain=True)
+    relevances = [{one.id: one.relevance for one in selection.explain} for selection in (parts, whole)]
+    assert relevances[0] == pytest.approx(relevances[1])
     assert (len(parts.facts), scoped(parts.facts)[0]) == (3, ("team", "diet"))
     assert scoped(parts.skills) == [("skills", "book-table")]
 

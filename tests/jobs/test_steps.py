@@ -101,6 +101,14 @@ def test_indexes_over_the_budget_load_beside_each_other_and_other_scopes(client,
     assert {client.selection(*turn).status for turn in turns} == {"complete"}
 
 
+def test_a_shared_scope_is_loaded_once_for_all_that_name_it(client, worker):
+    worker.remember_unrelated("team", filler(600))
+    worker.select("alice", DINNER, also=["team"])
+    turn_id = client.submit_turn("bob", DINNER, also=["team"])
+    worker.step()
+    assert not worker.is_pending("bob", turn_id)
+
+
 def test_a_load_goes_on_where_an_expired_turn_left_it(client, worker):
     worker.remember_unrelated("alice", filler(1500))
     turn_id = client.submit_turn("alice", DINNER, deadline=1)
