@@ -46,7 +46,6 @@ class Job(NamedTuple):
     request: bytes
     seconds_left: float
     seconds_given: float
-    claimed_at: float  # by Redis's clock, in seconds since 1970
     last_version: int  # the newest that there was when it was submitted
     others_wait: bool
 
@@ -141,7 +140,7 @@ class Jobs:
         )
         if not claimed:
             return None
-        names, request, left, given, now, last_version, others_wait, scopes = claimed
+        names, request, left, given, last_version, others_wait, scopes = claimed
         job, turn_id, kind, profile, revision, generation, epoch = map(bytes.decode, names)
         lease.items.append((epoch, job))
         return Job(
@@ -155,7 +154,6 @@ class Jobs:
             request=request,
             seconds_left=left / 1000,
             seconds_given=given / 1000,
-            claimed_at=now / 1000,
             last_version=int(last_version),
             others_wait=bool(others_wait),
         )

@@ -116,7 +116,6 @@ local function describe(queue, epoch, id)
     call('GET', keys.request(id)),
     job.deadline - clock.now,
     job.deadline - job.submitted,
-    clock.now,
     job.last_version or base.digits(1000 * job.submitted),
     queues.has_waiting(queue),
     describe_scopes(queue, active.generation, jobs.scopes(epoch, job.also)),
