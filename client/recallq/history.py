@@ -25,7 +25,9 @@ class ContentPart(_Foreign):
 
 
 def _as_parts(content: object) -> object:
-    return [{"text": content}] if isinstance(content, str) else content or ()
+    if content is None:
+        return ()
+    return [{"text": content}] if isinstance(content, str) else content
 
 
 class ChatMessage(_Foreign):

@@ -2,12 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, StrictBool, Tag
+from pydantic import BeforeValidator, Discriminator, Field, StrictBool, Tag
 
 from recallq import limits
 from recallq.fields import Input, Message, Name, Tags
 from recallq.history import History
 
+
+def _refuse_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")  # False would select nothing.
+    return value
+
+
+_NO_BOOL = BeforeValidator(_refuse_bool)
 _Excluded = Annotated[
     Annotated[Name, Tag("id")] | Annotated[tuple[Name, Name], Tag("pair")],
     Discriminator(lambda entry: "pair" if isinstance(entry, list | tuple) else "id"),
@@ -42,8 +50,8 @@ class Turn(_Query):
 
     message: Message
     history: History = ()
-    limit: Annotated[int, Field(ge=0, le=limits.FACTS, strict=True)] | None = None
-    max_tokens: Annotated[int, Field(ge=0, strict=True)] | None = None
+    limit: Annotated[int, Field(ge=0, le=limits.FACTS), _NO_BOOL] | None = None
+    max_tokens: Annotated[int, Field(ge=0), _NO_BOOL] | None = None
     fill: StrictBool = False
     exclude: Annotated[tuple[_Excluded, ...], Field(max_length=limits.EXCLUDED, fail_fast=True)] = ()
 

@@ -46,7 +46,7 @@ class Wait(Generic[T]):
         """Wait in this thread. A worker passes `meanwhile`, which works its queue and says if it did."""
         notified = threading.Event()
         with self._watching(notified.set):
-            while not isinstance(step := self._next(), _Done):
+            while isinstance(step := self._next(), float):
                 if meanwhile is None:
                     notified.wait(step)
                 elif not meanwhile():
@@ -63,7 +63,7 @@ class Wait(Generic[T]):
                 loop.call_soon_threadsafe(notified.set)
 
         with self._watching(notify):
-            while not isinstance(step := await asyncio.to_thread(self._next), _Done):
+            while isinstance(step := await asyncio.to_thread(self._next), float):
                 timer = loop.call_later(step, notified.set)
                 try:
                     await notified.wait()
@@ -75,7 +75,7 @@ class Wait(Generic[T]):
     def _next(self) -> float | _Done[T]:
         """The next pause, or the result. StopIteration could not cross from a thread to a task."""
         try:
-            return next(self._steps)
+            return float(next(self._steps))
         except StopIteration as stop:
             return _Done(stop.value)
 

@@ -49,7 +49,9 @@ def test_exclude_names_ids_of_the_own_scope_and_pairs():
         ({"also": [str(number) for number in range(16)]}, "also: .* 15"),
         ({"exclude": "diet"}, "exclude: must be a list"),
         ({"exclude": [["a", "b", "c"]]}, "exclude.0"),
+        ({"history": [{"role": "user", "content": {}}]}, "history.0.content"),
         ({"limit": -1}, "limit"),
+        ({"max_tokens": False}, "max_tokens: must be a number"),
     ],
 )
 def test_a_bad_option_of_a_turn_is_named(options, named):
