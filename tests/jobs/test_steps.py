@@ -9,6 +9,7 @@ from recallq import Fact, Skill
 from recallq.store.jobs import job_id
 from tests.support.job_steps import SteppedWorker
 from tests.support.samples import BOOK, CAR, DIET, DINNER, codes, filler, ids
+from tests.support.store_steps import losing_every_reply
 
 
 def steps_beside_bob(worker, turns):
@@ -129,3 +130,15 @@ def test_facts_that_expire_at_once_take_no_place_before_they_are_swept(client, w
     time.sleep(max(0, (soon - datetime.now(UTC)).total_seconds()))
     selection = worker.select("alice", DINNER)
     assert (ids(selection)[0], codes(selection)) == ("diet", set())
+
+
+def test_a_turn_of_many_steps_comes_out_the_same_when_every_reply_is_lost(client, worker):
+    client.remember("alice", [DIET, *filler(60)])
+    client.remember("bob", [CAR])
+    with losing_every_reply():
+        turns = [(scope, client.submit_turn(scope, DINNER, deadline=600)) for scope in ("alice", "bob")]
+        for _ in range(20):
+            worker.step()
+    assert [client.selection(*turn, timeout=0).status for turn in turns] == ["complete"] * 2
+    assert ids(client.selection(*turns[0])) == ids(worker.select("alice", DINNER))
+    assert client.store.status().jobs["rerank"].finished["complete"] == 3

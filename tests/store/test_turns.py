@@ -1,8 +1,10 @@
+import json
 import time
 
 import pytest
 
 from recallq import Client, Conflict, Fact, InvalidInput, Overloaded, UnknownTurn, limits
+from recallq.store.jobs import job_id
 from tests.support.store_steps import claim_turn, lapse, select_everything
 
 
@@ -166,3 +168,17 @@ def test_new_metadata_keeps_a_fact_in_a_turn_under_way_but_a_new_flag_does_not(c
     client.remember("alice", edits + flags)
     served = [(fact.id, fact.metadata) for fact in client.selection("alice", turn_id).facts]
     assert served == [("pinned", {}), ("seen", {"times": 2})]
+
+
+def test_a_turn_as_store_format_1_left_it_is_scored_and_read(alice, server):
+    alice.submit_turn("alice", "hi", turn_id="t")
+    key = f"recallq:job:{job_id('alice', 't')}"
+    server.redis.hdel(key, "kind", "also", "excluded", "last_version")
+    lease, job = claim_turn(alice.store)
+    assert select_everything(alice.store, lease, job)
+    version = next(alice.store.changes.versions(job.source, "memories"))
+    outcome = {"status": "complete", "verdicts": [{"version": version, "fate": "selected", "score": 1.5}]}
+    server.redis.hset(key, "outcome", json.dumps(outcome))
+    assert [(fact.scope, fact.id, fact.score) for fact in alice.selection("alice", "t").facts] == [
+        ("alice", "diet", 1.5)
+    ]
