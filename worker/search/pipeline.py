@@ -91,7 +91,7 @@ def _match(
     """The matches of each kind that has any, best first."""
     found = [] if set(search.kinds) == {"document"} else memories(search.query, vector)
     allowed = [one for one in found if search.unrestricted or not (one.sensitive or one.manual)]
-    by_kind = {}
+    by_kind: dict[Kind, list[Match]] = {}
     for kind in search.kinds:
         if kind != "document":
             by_kind[kind] = of_memories((one for one in allowed if one.kind == kind), rule)

@@ -11,9 +11,10 @@ from recallq.errors import InvalidInput
 from worker.transfer.imports import mcp, mem0
 from worker.transfer.imports.json_stream import DECODER, ENVELOPES, LISTS, TOO_DEEP, JsonStream
 from worker.transfer.imports.lines import NOT_UTF8, Lines, is_utf8, open_text
-from worker.transfer.imports.names import text_name
+from worker.transfer.imports.names import field_spelt, text_name
 from worker.transfer.imports.rows import BadRow, Note, RawRow
 
+_HOLDERS = {*LISTS, *ENVELOPES}
 _NOT_AN_OBJECT = 'is not a JSON object such as {"text": "..."}'
 
 
@@ -128,14 +129,15 @@ def _read_page(source: str, place: str, note: Note) -> Iterator[RawRow | BadRow]
 
 
 def _is_row(value: dict[str, Any]) -> bool:
-    has_text = isinstance(value.get(text_name(value) or "text"), str)
-    return has_text or "text" in value or "kind" in value or mcp.recognises(value)
+    if any(field_spelt(key) in ("text", "kind") for key in value):
+        return True
+    return isinstance(value.get(text_name(value) or ""), str) or mcp.recognises(value)
 
 
 def _holds_rows(value: object) -> bool:
-    if not isinstance(value, dict) or _is_row(value):
+    if not isinstance(value, dict):
         return False
-    return any(isinstance(value.get(key), list | dict) for key in (*LISTS, *ENVELOPES))
+    return any(isinstance(value[key], list | dict) for key in value.keys() & _HOLDERS) and not _is_row(value)
 
 
 def _translate(value: object, place: str) -> Iterable[RawRow | BadRow]:
