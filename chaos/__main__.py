@@ -3,29 +3,42 @@
 import json
 import sys
 from argparse import ArgumentParser
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, as_completed
 
-from chaos.plants import PLANTS, run_planted
+from chaos.plants import PLANTS, is_caught
 from chaos.running import run
 from chaos.violations import Violation
+from worker.cli.console import table
 
 
 def main() -> int:
     parser = ArgumentParser("python -m chaos", description="Break a deployment, and check its guarantees.")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=40, help="every 40 hold each kind")
-    parser.add_argument("--plant", choices=PLANTS, help="plant a bug, and exit 0 only if its check fails")
+    parser.add_argument("--seed", type=int, nargs="+", default=[1], help="several run side by side")
+    parser.add_argument("--faults", type=int, default=40, help="for each seed; every 40 hold each kind")
+    parser.add_argument("--only", nargs="+", default=[], metavar="KIND", help="strike with these kinds alone")
+    parser.add_argument("--plant", nargs="+", choices=[*PLANTS, "all"], help="exit 0 only if each is caught")
     options = parser.parse_args()
-    if plant := PLANTS.get(options.plant):
-        output = run_planted(plant, [f"--seed={options.seed}", f"--faults={options.faults}"])
-        caught = any(output.startswith(f"violated {check}:") for check in plant.caught_by)
-        print(f"{output}{options.plant} was {'' if caught else 'NOT '}caught")
-        return not caught
-    try:
-        print(json.dumps(run(options.seed, options.faults)))
-    except Violation as violation:
-        print(f"violated {violation}")
-        return 1
-    return 0
+    if options.plant:
+        names = PLANTS if "all" in options.plant else options.plant
+        return sum(not is_caught(name, options.seed[0]) for name in names)
+
+    struck, failed = Counter[str](), False
+    with ProcessPoolExecutor(len(options.seed)) as pool:
+        runs = {pool.submit(run, seed, options.faults, options.only): seed for seed in options.seed}
+        for done in as_completed(runs):
+            try:
+                print(json.dumps(figures := done.result()), flush=True)
+                struck += figures["faults"]
+            except Violation as violation:
+                print(f"violated {violation} (seed {runs[done]})", flush=True)
+                failed = True
+    if struck:
+        print(
+            table([*sorted(struck.items()), ("all", struck.total())], ["fault", "passed"], right=["passed"])
+        )
+    return failed
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

@@ -27,7 +27,7 @@ _SCOPES = 3
 _STEP_SECONDS = 0.2
 
 
-def run(seed: int, count: int) -> dict[str, Any]:
+def run(seed: int, count: int, only: Sequence[str] = ()) -> dict[str, Any]:
     """Return the run's figures, or raise the first `Violation`."""
     random, struck, started = Random(seed), Counter[str](), time.monotonic()
     with Server() as server, Deployment(server.url) as deployment:
@@ -43,10 +43,13 @@ def run(seed: int, count: int) -> dict[str, Any]:
         scopes = [*busy, caller, bait.scope]
         slow = Failures(cluster, bait, random).round + Loads(cluster, bait, shared, client, random).round
         quick = LostReplies(loser, bait, caller, random).round
+        faults = [fault for fault in slow + quick if not only or fault.__name__ in only]
+        if unknown := set(only) - {fault.__name__ for fault in faults}:
+            sys.exit(f"no fault is called {' or '.join(sorted(unknown))}; docs/chaos.md lists them")
         with _traffic(busy) as check_traffic:
-            for number, fault in enumerate(islice(_rounds(slow + quick, Random(seed)), count), 1):
+            for number, fault in enumerate(islice(_rounds(faults, Random(seed)), count), 1):
                 seconds = time.monotonic() - started
-                print(f"{seconds:5.1f} s  {number}/{count} {fault.__name__}", file=sys.stderr)
+                print(f"seed {seed} {seconds:6.1f} s  {number}/{count} {fault.__name__}", file=sys.stderr)
                 if fault in slow:
                     cluster.move_switch_on(random)
                 fault()

@@ -27,7 +27,10 @@ PATIENCE_SECONDS = 90  # far past every target, so that a busy machine alone fai
 
 class Violation(Exception):
     def __init__(self, check: Check, detail: str) -> None:
-        super().__init__(f"{check}: {detail}")
+        super().__init__(check, detail)
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
 
 
 def require(condition: object, check: Check, detail: str) -> None:
