@@ -99,9 +99,7 @@ PLANTS = {
         "  call('ZREM', keys.ready(queue), epoch)\n  queues.refresh(queue, epoch)",
         "  queues.refresh(queue, epoch)",
     ),
-    "no-headroom": Plant(
-        "noisy_scope", {"fairness"}, f"{_LUA}/room.lua", "return limit == 0 or", "return true or"
-    ),
+    "no-headroom": Plant("noisy_scope", {"fairness"}, f"{_LUA}/room.lua", "if limit == 0 or", "if true or"),
 }
 
 

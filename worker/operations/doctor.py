@@ -15,7 +15,7 @@ from recallq.limits import MIB
 from recallq.settings import Settings
 from recallq.store import Store
 from worker.jobs.turn import TEST_TURN
-from worker.models.files import resolve
+from worker.models.files import prepare
 from worker.models.lanes import Lanes, usable_cores
 from worker.models.reranker import Reranker
 from worker.models.specs import ModelSpec, RerankerSpec
@@ -128,7 +128,7 @@ def _models(store: Store, profile: Profile, settings: Settings) -> Iterator[Find
             fix = f"run `recallq models pull --profile {profile.name}` if workers are to run here"
             yield Finding.warning("models", f"{spec.source} is not on this machine", fix)
             continue
-        spec = resolve(spec)
+        prepare(spec)
         yield Finding(topic="models", detail=f"{spec.source} matches its hashes")
         if isinstance(spec, RerankerSpec):
             reranker = Reranker(spec, Lanes(1, provider=settings.provider, precision=settings.precision))

@@ -15,7 +15,12 @@ from worker.runtime.names import WorkerName
 
 WorkerState = Literal["ready", "loading", "disconnected"]
 
-_NEEDS_ROOM: dict[Purpose, str] = {"bulk_write": "imports", "bulk": "bulk embedding", "write": "new memories"}
+_NEEDS_ROOM: dict[Purpose, str] = {
+    "bulk_write": "imports",
+    "bulk": "bulk embedding",
+    "write": "new memories",
+    "embed": "embedding",
+}
 
 
 class WorkerSummary(Record):
