@@ -129,6 +129,10 @@ class Scope:
         return acknowledged
 
     def erase(self) -> None:
+        """This also empties the scope's turns, so none of them owes a fact of the shared scope any more."""
+        for job in self._jobs.values():
+            if job.before:
+                job.before.clear()
         if self._write("erase", partial(self._client.erase, self.name), len(self.memories), {}):
             messages = [job.message for job in self._jobs.values()]
             self.gone.update(*self._markers.values(), markers_in(messages))

@@ -62,8 +62,11 @@ def test_up_restarts_the_dead_and_ctrl_c_leaves_no_process_and_loses_no_memory(f
 def test_the_demo_shows_its_selections_and_leaves_the_users_data_alone(server, folder):
     done = run("demo", "--profile", "lite", **clean_environment(redis_url=server.url, data_dir=folder))
     assert done.returncode == 0, done.stderr
-    for expected in ("vegetarian", "book-table", "jazz", "clears", "verified backup"):
+    for expected in ("book-table", "jazz", "relevance", "verified backup"):
         assert expected in done.stdout
+    turns = dict(turn.split("\n", 1) for turn in done.stdout.split("user> ")[1:])
+    assert "Alice is vegetarian." in turns["Find us a restaurant for dinner tonight"]
+    assert "Alice is allergic to peanuts." in turns["Suggest a snack for the train"]
     assert server.dump() == {}
     assert list(folder.iterdir()) == []
 

@@ -8,6 +8,7 @@ from recallq.store import Store
 from recallq.store.workers import Report
 from tests.support.samples import DIET
 from tests.support.store_steps import entry
+from worker.cli.operations import _text
 from worker.operations.doctor import examine
 from worker.operations.metrics import StoreCollector
 from worker.operations.overview import read_overview
@@ -62,6 +63,21 @@ def test_status_and_doctor_say_what_a_nearly_full_redis_has_stopped(client, serv
     assert (now.ready, now.no_room_for) == (True, ["imports", "bulk embedding"])
     memory = next(one for one in examine(client, Settings()) if one.topic == "memory")
     assert (memory.level, "no room for imports" in memory.detail) == ("warning", True)
+
+
+def test_status_follows_a_screen_from_its_evidence_to_its_recovery(cluster):
+    report(store := cluster.store)
+    profile = store.revisions.state().active.profile
+
+    def status_after(selected, kept):
+        store.audit.record(profile, "traffic", "{}", selected=selected, kept=kept, target=0.98)
+        return _text(store)
+
+    assert "No screen yet, after 1 turns" in status_after(0, 0)
+    store.audit.apply(profile, "{}")
+    assert "self-fitted screen keeps 99.0% of 100" in status_after(100, 99)
+    assert "missed its target" in status_after(100, 0)
+    assert "keeps 100.0%" in status_after(300, 300)
 
 
 def test_a_redis_that_says_little_in_info_runs_and_the_doctor_names_what_it_could_not_check(

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
 
 MEMORIES: list[dict[str, Any]] = [
     {"text": "The user's name is Alice.", "pinned": True},
-    {"text": "Alice is vegetarian, and for dinner she likes Indian restaurants best."},
+    {"text": "Alice is vegetarian."},
     {"text": "Alice's sister Eva has her birthday on 4 May and collects jazz records."},
     {"text": "When she flies, Alice books an aisle seat and avoids overnight flights."},
     {"text": "Alice drives a 2019 Škoda Octavia that is due for a service in March."},
     {"text": "Alice is training for a half marathon and runs three mornings a week."},
+    {"text": "Alice is allergic to peanuts."},
     {"text": "Alice takes medication for migraines.", "sensitive": True},
     {
         "kind": "skill",
@@ -37,9 +38,11 @@ MEMORIES: list[dict[str, Any]] = [
         "# Alerts\n\nIf the disk is over 90% full, page whoever is on call.",
     },
 ]
+# The facts that the first and the third need have no word in common with them.
 TURNS = [
     ("Find us a restaurant for dinner tonight", []),
     ("And for Friday?", ["Find us a restaurant for dinner tonight"]),
+    ("Suggest a snack for the train", []),
     ("What should I get my sister for her birthday?", []),
     ("I need a flight to Lisbon next week", []),
     ("thanks!", []),
@@ -79,9 +82,7 @@ def demo(profile: ProfileName = None) -> None:
 def _show_turn(client: "Client", message: str, history: list[str]) -> None:
     selection = client.select("alice", message, history=history, explain=True)
     reasons = {
-        one.id: f"relevance {one.relevance:.1f} clears {one.threshold:.1f}"
-        for one in selection.explain
-        if one.fate == "selected"
+        one.id: f"relevance {one.relevance:.2f}" for one in selection.explain if one.fate == "selected"
     }
     print(f"\nuser> {message}")
     for fact in selection.facts:

@@ -154,10 +154,15 @@ def _revision_rows(now: "Overview") -> Rows:
 def _screen(now: "Overview") -> str:
     if not (screen := now.screen):
         return ""
-    line = f"The screen keeps {screen.kept_share:.1%} of {screen.audited_picks:,} audited picks."
+    turns = f"{screen.turns_scored_in_full:,} turns"
+    if not screen.origin:
+        return f"No screen yet, after {turns}. Workers fit one at about 300 picks, if RECALLQ_AUTO_SCREEN allows."
+    name = "The self-fitted screen" if screen.origin == "traffic" else "The profile's screen"
     if screen.switched_off:
-        line += " It switched itself off. Refit it with `recallq calibrate --from-traffic`."
-    return line
+        return f"{name} missed its target {turns} ago. Turns are scored in full until a screen meets it."
+    if screen.kept_share is None:
+        return f"{name} is in use, and has yet to be audited."
+    return f"{name} keeps {screen.kept_share:.1%} of {screen.audited_picks:,} audited picks."
 
 
 def _parked_rows(now: "Overview", parked: list["Parked"]) -> Rows:

@@ -52,6 +52,7 @@ def examine(client: Client, settings: Settings) -> Iterator[Finding]:
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "broker": partial(_broker, store),
         "workers": partial(_workers, now),
+        "screen": partial(_screen, now, settings),
         "cores": partial(_cores, now, settings),
         "models": models,
         "turn": partial(_test_turn, client, now),
@@ -106,9 +107,15 @@ def _workers(now: Overview) -> Iterator[Finding]:
     if now.parked:
         fix = "see them in `recallq status`, then run `recallq retry` or forget them"
         yield Finding.warning("parked", f"{now.parked:,} memories could not be embedded", fix)
+
+
+def _screen(now: Overview, settings: Settings) -> Iterator[Finding]:
     if now.screen and now.screen.switched_off:
         detail = "the screen missed its target and switched itself off, so turns are slower"
-        yield Finding.warning("screen", detail, "refit it with `recallq calibrate --from-traffic`")
+        fix = "wait: the workers fit a new one from the next turns"
+        if not settings.auto_screen:
+            fix = "unset RECALLQ_AUTO_SCREEN, or refit it with `recallq calibrate --from-traffic`"
+        yield Finding.warning("screen", detail, fix)
 
 
 def _cores(now: Overview, settings: Settings) -> Iterator[Finding]:
@@ -122,13 +129,12 @@ def _cores(now: Overview, settings: Settings) -> Iterator[Finding]:
 
 
 def _models(store: Store, profile: Profile, settings: Settings) -> Iterator[Finding]:
-    rerankers = [spec for spec in (profile.reranker, profile.passage_reranker) if spec]
-    for spec in (profile.embedder, *rerankers):
+    for spec in filter(None, (profile.embedder, profile.reranker, profile.passage_reranker)):
         if not _is_here(spec):
             fix = f"run `recallq models pull --profile {profile.name}` if workers are to run here"
             yield Finding.warning("models", f"{spec.source} is not on this machine", fix)
             continue
-        prepare(spec)
+        prepare(spec)  # type: ignore[type-var]
         yield Finding(topic="models", detail=f"{spec.source} matches its hashes")
         if isinstance(spec, RerankerSpec):
             reranker = Reranker(spec, Lanes(1, provider=settings.provider, precision=settings.precision))

@@ -107,7 +107,8 @@ def _memories(status: DeploymentStatus, now: Overview) -> Iterator[Metric]:
 
 def _screen(now: Overview) -> Iterator[Metric]:
     if screen := now.screen:
-        yield _gauge("screen_kept_ratio", "The share of audited picks that it keeps.", screen.kept_share)
+        if screen.kept_share is not None:
+            yield _gauge("screen_kept_ratio", "The share of audited picks that it keeps.", screen.kept_share)
         yield _gauge("screen_off", "Whether the screen has switched itself off.", screen.switched_off)
 
 

@@ -61,10 +61,12 @@ class RevisionSummary(Record):
 
 
 class ScreenSummary(Record):
-    """Of the picks in audited turns, the share that the screen would have kept."""
+    """`kept_share` is the share of the audited picks that the screen makes too, once there are any."""
 
+    origin: Literal["profile", "traffic"] | None  # None while there is no screen
+    turns_scored_in_full: int
     audited_picks: int
-    kept_share: float
+    kept_share: float | None
     switched_off: bool
 
 
@@ -79,7 +81,7 @@ class Overview(Record):
     queues: dict[Queue, QueueSummary]
     latency: dict[Queue, Latency]
     revisions: dict[str, RevisionSummary]  # by state
-    screen: ScreenSummary | None  # None until a screened profile has been audited
+    screen: ScreenSummary | None  # None until a profile with logit thresholds has scored a turn in full
 
     @property
     def parked(self) -> int:
@@ -113,7 +115,7 @@ def read_overview(store: Store, status: DeploymentStatus | None = None) -> Overv
             queue: _latency(jobs.latencies) for queue, jobs in sorted(status.jobs.items()) if jobs.latencies
         },
         revisions={name: _revision(status, slot) for name, slot in slots.items() if slot and slot.profile},
-        screen=_screening(status.audit),
+        screen=_screen(status.audit),
     )
 
 
@@ -148,8 +150,14 @@ def _revision(status: DeploymentStatus, slot: Slot) -> RevisionSummary:
     )
 
 
-def _screening(audit: Audit) -> ScreenSummary | None:
-    if not audit.selected:
+def _screen(audit: Audit) -> ScreenSummary | None:
+    """Only a profile with logit thresholds leaves an audit, and picks are counted only against a screen."""
+    if audit == Audit():
         return None
-    share = audit.kept / audit.selected
-    return ScreenSummary(audited_picks=audit.selected, kept_share=share, switched_off=audit.off)
+    return ScreenSummary(
+        origin="traffic" if audit.fitted else "profile" if audit.selected or audit.off else None,
+        turns_scored_in_full=audit.turns,
+        audited_picks=audit.selected,
+        kept_share=audit.kept / audit.selected if audit.selected else None,
+        switched_off=audit.off,
+    )
