@@ -34,7 +34,7 @@ class Listing:
             return records.decode(record)
         start, length, epoch, version = document
         pieces = [start] + [
-            self._script("listing.text", epoch=epoch.decode(), version=version.decode(), offset=offset)
+            self._script("listing.text", epoch=epoch.decode(), version=version.decode(), offset=offset)[0]
             for offset in range(len(start), length, len(start))
         ]
         if not all(pieces):

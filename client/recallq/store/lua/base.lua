@@ -6,7 +6,8 @@ local base = {
   PAGE = 1000, -- the most items that one call walks, so that nobody else waits long
   PAGE_BYTES = 8 * 1024 * 1024,
   KEPT_MS = 15 * 60 * 1000, -- how long a turn's outcome outlives its deadline
-  AGAIN = redis.status_reply('RECALLQ AGAIN'), -- an operation returns this to be sent again in a moment
+  -- An operation returns this to be sent again in a moment. So none may return a user's text outside a list.
+  AGAIN = redis.status_reply('RECALLQ AGAIN'),
   last_steps = {}, -- functions that run once the operation has returned
 }
 

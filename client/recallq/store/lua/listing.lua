@@ -25,7 +25,7 @@ local function whole(epoch, version)
 end
 
 -- Empty if that version is gone.
-function operations.text(args) return piece_of_text(args.epoch, args.version, args.offset) end
+function operations.text(args) return { piece_of_text(args.epoch, args.version, args.offset) } end
 
 function operations.get(args)
   if staging.apply_page(args.scope) then return base.AGAIN end

@@ -55,7 +55,7 @@ function removal.remove(epoch, version)
   counts.add('memories', -1)
 end
 
--- Retires the epoch in constant time. Only documents' own keys are left, for `purge`.
+-- Ends the epoch in constant time. Only documents' own keys are left, for `purge`.
 function removal.close_scope(epoch)
   local scope = call('GET', keys.scope_name(epoch))
   local size = call('ZCARD', keys.ids(epoch))

@@ -52,7 +52,7 @@ local function save_state()
 end
 
 -- Saves the state, and starts dropping the generation of the profile that left it unless that is still live.
-local function retire(leaving)
+local function save_state_without(leaving)
   if leaving then
     local live, in_use = false, false
     for _, slot in ipairs(slots.NAMES) do
@@ -158,13 +158,13 @@ end
 function operations.cancel()
   local leaving = require_slot('building', 'no switch is under way')
   state.building = nil
-  retire(leaving)
+  save_state_without(leaving)
 end
 
 function operations.drop_previous()
   local leaving = require_slot('previous', 'there is no previous profile to drop')
   state.previous = nil
-  retire(leaving)
+  save_state_without(leaving)
 end
 
 -- Under steady writes, some memory always lacks its vector. So once a generation is only moments behind, that
@@ -193,7 +193,7 @@ function revisions.activate_if_ready()
   if not is_complete(building.generation) then return end
   local leaving = state.previous
   state.previous, state.active, state.building = state.active, building, nil
-  retire(leaving)
+  save_state_without(leaving)
 end
 operations.activate_if_ready = revisions.activate_if_ready
 

@@ -12,20 +12,24 @@ local function figure(name) return type(info) == 'string' and tonumber(info:matc
 
 local function used_bytes() return figure('used_memory') - figure('mem_not_counted_for_evict') end
 
-local function spare_bytes(purpose, limit) return SHARES[purpose] * limit - used_bytes() end
+local function spare_under(purpose, limit) return SHARES[purpose] * limit - used_bytes() end
 
-function room.has(purpose, bytes)
+-- Infinite if Redis has no limit, or does not tell it.
+function room.spare_bytes(purpose)
   local limit = figure('maxmemory')
-  if limit == 0 or spare_bytes(purpose, limit) >= (bytes or 0) then return true end
-  return purpose == 'embed' and used_bytes() > limit -- Turns are refused already, so waiting would save nothing.
+  -- Past the limit turns are refused already, so holding back what `embed` has accepted would save nothing.
+  if limit == 0 or purpose == 'embed' and used_bytes() > limit then return math.huge end
+  return spare_under(purpose, limit)
 end
+
+function room.has(purpose, bytes) return room.spare_bytes(purpose) >= (bytes or 0) end
 
 function operations.has(args) return room.has(args.purpose) end
 
 -- Without `maxmemory`, the machine's memory is the limit.
 function operations.spare_bytes(args)
   local limit = figure('maxmemory') > 0 and figure('maxmemory') or figure('total_system_memory')
-  return limit > 0 and spare_bytes(args.purpose, limit)
+  return limit > 0 and spare_under(args.purpose, limit)
 end
 
 return room, operations

@@ -11,6 +11,8 @@ local records = require 'records'
 local room = require 'room'
 local slots = require 'slots'
 
+local MOST_VECTOR_BYTES = 4096 -- for one memory, as far as a claim can tell
+
 local call = redis.call
 local vectors, operations = {}, {}
 
@@ -31,10 +33,11 @@ function operations.claim(args)
     -- The reply to this very claim was lost. Its memories go back to the front, and are taken again below.
     for _, held in ipairs(queues.held_under(queue, args.token)) do queues.put_back(queue, held, 'first') end
   end
-  if not (queues.has_waiting(queue) and room.has(queue:match('%a+$'))) then return claimed end
+  if not queues.has_waiting(queue) then return claimed end
+  local fitting = room.spare_bytes(queue:match('%a+$')) / MOST_VECTOR_BYTES
   -- Leave the other busy workers their share, or one would finish the backlog alone.
   local share = queues.count_waiting(queue) / (call('ZCARD', keys.leases(queue)) + 1)
-  while #claimed < math.min(base.PAGE, share) do
+  while #claimed < math.min(base.PAGE, share, fitting) do
     local epoch, version, suspect = queues.peek(queue)
     if not epoch then break end
     local record, length = records.stored(epoch, version), records.text_length(epoch, version)
