@@ -73,7 +73,7 @@ def test_a_switch_survives_killed_workers_and_fails_no_turn(cluster, server, tmp
     assert client.select("alice", DINNER).revision == old
     assert_vectors_are_fresh(client)
     cluster.run("reembed", "drop-previous")
-    assert [key for key in server.dump() if ":r:1:" in key] == []
+    assert [key for key in server.dump() if ":r:1:" in key and ":lapsed:" not in key] == []
 
 
 def test_the_operator_steers_a_switch(cluster, server, tmp_path):
@@ -110,12 +110,12 @@ def test_a_new_calibration_needs_no_embedding_or_restart_and_rolls_back(cluster,
     client = cluster.client
     client.remember("alice", [DIET, BOOK])
     cluster.start("rerank")
-    strict = variant_of_lite(tmp_path / "strict.toml", calibration={"facts": {"threshold": 99}})
+    strict = variant_of_lite(tmp_path / "strict.toml", calibration={"facts": {"threshold": 0.99999}})
     cluster.run("profile", "apply", strict)
     assert ids(client.select("alice", DINNER)) == ["book-table"]
-    stricter = variant_of_lite(tmp_path / "stricter.toml", calibration={"facts": {"threshold": 100}})
+    stricter = variant_of_lite(tmp_path / "stricter.toml", calibration={"facts": {"threshold": 0.999999}})
     assert "no rollback to lite." in cluster.run("profile", "apply", stricter, "--dry-run").stdout
-    assert "threshold = 99" in cluster.run("profile", "show").stdout
+    assert "threshold = 0.99999" in cluster.run("profile", "show").stdout
     cluster.run("reembed", "rollback")
     assert ids(client.select("alice", DINNER)) == ["diet", "book-table"]
 

@@ -6,6 +6,7 @@
 -- applies it page by page, and so does any sweep, and any call that would otherwise see a part of it.
 
 local base = require 'base'
+local clock = require 'clock'
 local format = require 'format'
 local keys = require 'keys'
 local queues = require 'queues'
@@ -16,6 +17,7 @@ local slots = require 'slots'
 local writing = require 'writing'
 
 local LOCK_MS = 10000 -- from one page to the next; after that the writer is taken for dead
+local NEVER = '253402300800000' -- the year 10000, since the documented ACL does not allow PERSIST
 local VECTOR_BYTES = 1024 -- about what Redis needs for one of 384 dimensions
 
 local call = redis.call
@@ -101,7 +103,7 @@ local function stage(args, encoded, page)
     if entry.changed then call('RPUSH', pages, base.next_raw_value(), base.next_raw_value()) end
   end
   lock(args)
-  call('PEXPIRE', pages, LOCK_MS)
+  call('PEXPIREAT', pages, clock.now + LOCK_MS)
 end
 
 -- Takes page `args.number` of `args.pages`: its JSON is the first raw value. Returns false if the write must be
@@ -130,7 +132,7 @@ function operations.write(args)
     writing.apply(epoch, page, base.next_raw_value)
   else
     call('DEL', lock_key(scope))
-    call('PERSIST', pages_key(scope))
+    call('PEXPIREAT', pages_key(scope), NEVER)
     call('SADD', keys.unapplied(), scope)
   end
   return epoch
