@@ -156,7 +156,7 @@ def _screen(now: "Overview") -> str:
         return ""
     turns = f"{screen.turns_scored_in_full:,} turns"
     if not screen.origin:
-        return f"No screen yet, after {turns}. Workers fit one at about 300 picks, if RECALLQ_AUTO_SCREEN allows."
+        return f"No screen yet, after {turns}. RECALLQ_AUTO_SCREEN fits one at about 300 picks."
     name = "The self-fitted screen" if screen.origin == "traffic" else "The profile's screen"
     if screen.switched_off:
         return f"{name} missed its target {turns} ago. Turns are scored in full until a screen meets it."
