@@ -122,7 +122,7 @@ local function describe(queue, epoch, id)
   }
 end
 
-local function milliseconds_left(id) return call('PTTL', keys.request(id)) end
+local function milliseconds_left(id) return call('PEXPIRETIME', keys.request(id)) - clock.now end
 
 -- Takes the next job, provided that the worker has the active profile: that pins the job to it.
 function operations.claim(args)
