@@ -118,7 +118,12 @@ def fit_rule(trials: Sequence[Trial], start: Rule, goal: Goal) -> Rule:
     def samples() -> list[Sample]:
         """Each set counts alike, whatever its size."""
         return [
-            Sample(own.features, np.array(trial.needed, float), len(trials) / len(sizes) / sizes[trial.set_name], miss_weights[trial.set_name])
+            Sample(
+                own.features,
+                np.array(trial.needed, float),
+                len(trials) / len(sizes) / sizes[trial.set_name],
+                miss_weights[trial.set_name],
+            )
             for trial in trials
             if isinstance(own := trial.shortlist, by_relevance.Measured)
         ]
@@ -141,7 +146,9 @@ def fit_rule(trials: Sequence[Trial], start: Rule, goal: Goal) -> Rule:
 def _with_threshold(trials: Sequence[Trial], rule: Rule, goal: Goal) -> Rule:
     if (most := goal.facts_a_turn) is None:
         return rule.with_bar(_cheapest_bar(trials, rule, goal.miss_cost or MISS_COSTS[trials[0].kind]))
-    at = bisect_left(_BARS, True, key=lambda bar: max(_picks_a_turn(trials, rule.with_bar(bar)).values()) <= most)
+    at = bisect_left(
+        _BARS, True, key=lambda bar: max(_picks_a_turn(trials, rule.with_bar(bar)).values()) <= most
+    )
     return rule.with_bar(float(_BARS[min(at, len(_BARS) - 1)]))
 
 

@@ -9,7 +9,7 @@ from worker.selection.relevance import Features, Numbers, Relevance
 
 # How strongly the weights are held at those that the fit starts from. A few dozen labels barely move them,
 # and a few hundred outweigh it.
-_PRIOR = 5.0
+_PRIOR = 20.0
 _NEWTON_STEPS = 30
 _ROUNDS = 2
 
@@ -29,11 +29,23 @@ def fit_match(samples: Sequence[Sample], start: Relevance) -> Relevance:
     for features, *_ in samples:
         within, direct = features.match[0] - features.match[0].mean(0), features.directness[0]
         rows.append(np.hstack([np.ones((len(within), 1)), (1 - direct) * within, direct * within]))
-    fitted = _logistic(np.concatenate(rows), samples, np.array([-4, *start.indirect.array, *start.direct.array]))
+    fitted = _logistic(
+        np.concatenate(rows), samples, np.array([-4, *start.indirect.array, *start.direct.array])
+    )
     indirect, direct = np.split(fitted[1:], 2)
-    relevance = Relevance(indirect=start.indirect.with_values(indirect), direct=start.direct.with_values(direct), odds=start.odds)
-    unrelated = np.concatenate([sample.features.matches(relevance)[0, sample.needed == 0] for sample in samples])
-    return relevance.model_copy(update={"unrelated": round(float(np.median(unrelated)), 3)}) if len(unrelated) else relevance
+    relevance = Relevance(
+        indirect=start.indirect.with_values(indirect),
+        direct=start.direct.with_values(direct),
+        odds=start.odds,
+    )
+    unrelated = np.concatenate(
+        [sample.features.matches(relevance)[0, sample.needed == 0] for sample in samples]
+    )
+    return (
+        relevance.model_copy(update={"unrelated": round(float(np.median(unrelated)), 3)})
+        if len(unrelated)
+        else relevance
+    )
 
 
 def fit_odds(samples: Sequence[Sample], start: Relevance) -> Relevance:
@@ -49,10 +61,15 @@ def fit_odds(samples: Sequence[Sample], start: Relevance) -> Relevance:
 
 
 def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
-    """A few of the candidates. Sets hold no scope that small, and every user starts with one."""
+    """A few of the candidates, half the time with a needed one. Sets hold no scope that small, and every user
+    starts with one.
+    """
     few = random.permutation(len(sample.needed))[: random.integers(1, 6)]
-    features = sample.features._replace(match=sample.features.match[:, few])
-    return Sample(features, sample.needed[few], sample.weight)
+    if sample.needed.any() and not sample.needed[few].any() and random.random() < 0.5:
+        few[0] = random.choice(np.flatnonzero(sample.needed))
+    return Sample(
+        sample.features._replace(match=sample.features.match[:, few]), sample.needed[few], sample.weight
+    )
 
 
 def _logistic(features: Numbers, samples: Sequence[Sample], start: Numbers) -> Numbers:

@@ -51,10 +51,17 @@ class LabelledSet(NamedTuple):
     def without_examples(self) -> "LabelledSet":
         """The same set, as if nobody had written examples for its facts."""
         memories = {
-            scope: {id: each.model_copy(update={"examples": ()}) if each.kind == "fact" else each for id, each in own.items()}
+            scope: {
+                id: each.model_copy(update={"examples": ()}) if each.kind == "fact" else each
+                for id, each in own.items()
+            }
             for scope, own in self.memories.items()
         }
-        return self if memories == self.memories else LabelledSet(f"{self.name}, no examples", memories, self.turns)
+        return (
+            self
+            if memories == self.memories
+            else LabelledSet(f"{self.name}, no examples", memories, self.turns)
+        )
 
 
 @dataclass(frozen=True)

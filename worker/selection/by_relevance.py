@@ -1,66 +1,20 @@
 """Judging a turn's candidates by the fitted relevance: read its requests, shortlist, measure, weigh."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from recallq.outcomes import StoredWarning
 from worker.index.vectors import Hit, Vectors
-from worker.selection.associations import associations_for, common_words
 from worker.selection.judging import Judging
-from worker.selection.memory_index import Entry, unit
-from worker.selection.relevance import Features, Numbers, logit_feature, stacked
+from worker.selection.memory_index import Entry
+from worker.selection.people import mentions, without_words
+from worker.selection.relevance import Features, logit_feature, stacked
+from worker.selection.requests import Requests
 from worker.selection.rule import Kind, Rule
-from worker.selection.sentences import is_question, message_parts
 from worker.selection.shortlist import Candidate, merged, top, vectors_of
 
-_MOST_EMBEDDED_PARTS = 24
-_MOST_PARTS = 6
-_HISTORY_MESSAGES = 4
-_HISTORY_DECAY = 0.6  # the weight of an earlier message, against the one after it
-_HISTORY_TOKENS = 64
-_SHORT_BYTES = 22  # A request of this length is half short. Bytes serve every script about alike.
-
-
-
-class Requests:
-    """A turn as vectors: its whole message, the clauses that may be requests, and its history."""
-
-    def __init__(self, message: str, judging: Judging) -> None:
-        embedder, formats = judging.selector.embedder, judging.selector.queries
-        room = min(embedder.query_room, formats.max_message_tokens or embedder.query_room)
-        whole = embedder.tokens.head_and_tail(message, room)
-        parts, are_all = message_parts(message, _MOST_EMBEDDED_PARTS)
-        recent = judging.turn.history[-_HISTORY_MESSAGES:]
-        earlier = [embedder.tokens.head_and_tail(text, min(room, _HISTORY_TOKENS)) for text in recent]
-        texts = [whole, *parts]
-        vectors, past = np.split(judging.embed([*texts, *earlier]), [len(texts)])
-
-        bank = associations_for(embedder)
-        associated, personal, impersonal = bank.look_up(vectors)
-        kept = [0, *_best_parts(parts, personal[1:] - 4 * impersonal[1:])]
-        self.texts = [texts[at] for at in kept]
-        self.vectors, self.associated = vectors[kept], associated[kept]
-        self.mapped = bank.mapped(self.vectors)
-        self.features = np.column_stack([np.array(kept) > 0, personal[kept], impersonal[kept]])
-        self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
-        history = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
-        self.repetition = (self.vectors @ history)[:, None]
-        self.history = history + 2 * bank.mapped(history) if earlier else history
-
-        if whole != message and not (are_all and len(kept) == len(texts)):
-            text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."
-            judging.warn(StoredWarning(code="message_shortened", message=text))
-        if earlier != list(recent):
-            text = f"Of a long earlier message, {_HISTORY_TOKENS} tokens from its two ends were read."
-            judging.warn(StoredWarning(code="history_shortened", message=text))
-
-    @property
-    def probes(self) -> Vectors:
-        """What the index is searched with: each request, and a rough sum of what else counts."""
-        return self.vectors + self.mapped + self.associated + 0.4 * self.history
+_FIRST_PAIRS = 6
 
 
 class Measured:
@@ -76,15 +30,38 @@ class Measured:
         ]
         matching = self._matching(requests)
         self.candidates = merged(nearest, matching, size)
-        self.pairs: dict[int, tuple[str, str]] = {}  # by candidate
+        self._taken = 0  # of the close pairs
         if self.candidates:
             self.features = self._features(requests, matching)
-            self._choose_pairs()
+            self._close = self._close_pairs()
+            for candidate, cosine in zip(
+                self.candidates, self.features.match[..., 0].max(0).tolist(), strict=True
+            ):
+                candidate.cosine, candidate.pairs_skipped = cosine, 1
+
+    def next_pairs(self) -> list[tuple[Candidate, tuple[str, str]]]:
+        """First the few closest pairs. Only if none of them is a clear answer, the others too."""
+        rule = self._judging.selector.shortlist
+        if self._judging.turn.exhaustive:
+            end = len(self._close)
+        elif not self._taken:
+            end = min(_FIRST_PAIRS, rule.reranked)
+        else:
+            end = 0 if max(self._logits().values(), default=0) >= rule.answer_logit else rule.reranked
+        batch = self._close[self._taken : end]
+        self._taken += len(batch)
+        for at, _ in batch:
+            self.candidates[at].pairs_skipped = 0
+        return [(self.candidates[at], (request, self.candidates[at].entry.text())) for at, request in batch]
 
     def add_logits(self) -> None:
-        """Call it once the candidates of `pairs` have been scored."""
-        logits = {at: logit for at in self.pairs if (logit := self.candidates[at].logit) is not None}
-        self.features.match[..., -1] = logit_feature(logits, len(self.candidates), cut_short=self._cut_short)
+        cut_short = self._taken < len(self._close)
+        self.features.match[..., -1] = logit_feature(
+            self._logits(), len(self.candidates), cut_short=cut_short
+        )
+
+    def _logits(self) -> dict[int, float]:
+        return {at: each.logit for at, each in enumerate(self.candidates) if each.logit is not None}
 
     def judge(self, rule: Rule) -> list[Candidate]:
         """Give each candidate its strength and its bar."""
@@ -93,9 +70,9 @@ class Measured:
         bars = rule.bar(), rule.bar(sensitive=True)
         for at, candidate in enumerate(self.candidates):
             candidate.strength, candidate.bar = strengths[at], bars[candidate.entry.sensitive]
-            if candidate.entry.sensitive and candidate.passes and at in self._names:
+            if candidate.entry.sensitive and candidate.passes and at in self._people:
                 # Naming a person does not bring up their secrets: the rest of the message has to.
-                unnamed = self._unnamed_features.log_odds(rule.relevance)[at]
+                unnamed = self._features_without_people.log_odds(rule.relevance)[at]
                 candidate.strength = min(candidate.strength, float(unnamed))
         return self.candidates
 
@@ -124,60 +101,44 @@ class Measured:
         texts = (index.skill_texts.vectors(skill.version) for skill in self.candidates)
         return np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
 
-    def _choose_pairs(self) -> None:
-        """A small reranker tells only whether a text answers a question. With a candidate that is far from
-        every request it always says no, so that pair is not scored.
+    def _close_pairs(self) -> list[tuple[int, str]]:
+        """The candidates that the reranker may score, closest first, each with its closest request.
+
+        A small reranker tells only whether a text answers a question. Of a candidate that is far from every
+        request it always says no, so that logit could not change the selection.
         """
-        rule, exhaustive = self._judging.selector.shortlist, self._judging.turn.exhaustive
-        cosines, lexical = self.features.match[..., 0], self.features.match[..., -2]
-        closeness: Numbers = cosines + 0.1 * lexical
-        best = closeness.max(0)
-        close = [at for at in np.argsort(-best).tolist() if exhaustive or best[at] >= rule.rerank_from_cosine]
-        self._cut_short = not exhaustive and len(close) > rule.reranked
-        for at in close[: rule.reranked] if self._cut_short else close:
-            self.pairs[at] = self._requests.texts[closeness[:, at].argmax()], self.candidates[at].entry.text()
-        for at, (candidate, cosine) in enumerate(zip(self.candidates, cosines.max(0).tolist(), strict=True)):
-            candidate.cosine, candidate.pairs_skipped = cosine, int(at not in self.pairs)
+        least = -1 if self._judging.turn.exhaustive else self._judging.selector.shortlist.rerank_from_cosine
+        closeness = self.features.match[..., 0] + 0.1 * self.features.match[..., -2]
+        best, requests = closeness.max(0), closeness.argmax(0)
+        return [
+            (at, self._requests.texts[requests[at]]) for at in np.argsort(-best).tolist() if best[at] >= least
+        ]
 
     @cached_property
-    def _names(self) -> dict[int, set[str]]:
-        """For each sensitive candidate that shares any with the message, those names."""
-        said = set(re.findall(r"\w+", self._judging.turn.message.lower()))
+    def _people(self) -> dict[int, set[str]]:
+        """For each sensitive candidate about someone whom the message mentions, the words that do so."""
+        message = self._judging.turn.message
         sensitive = [
             (at, each.entry.text()) for at, each in enumerate(self.candidates) if each.entry.sensitive
         ]
-        return {at: names for at, text in sensitive if (names := _names_in(text) & said)}
+        return {at: words for at, fact in sensitive if (words := mentions(message, fact))}
 
     @cached_property
-    def _unnamed_features(self) -> Features:
-        names = set().union(*self._names.values())
-        message = re.sub(
-            r"\w+", lambda word: "them" if word[0].lower() in names else word[0], self._judging.turn.message
-        )
+    def _features_without_people(self) -> Features:
+        message = without_words(self._judging.turn.message, set().union(*self._people.values()))
         requests = Requests(message, self._judging)
         return self._features(requests, self._matching(requests))
 
 
 def measure(judging: Judging, kinds: Sequence[Kind]) -> dict[Kind, Measured]:
-    """The kinds that have candidates. Each model is called once."""
+    """The kinds that have candidates, with all their features."""
     with judging.timing("embed"):
         requests = Requests(judging.turn.message, judging)
     with judging.timing("shortlist"):
         measured = {kind: Measured(kind, requests, judging) for kind in kinds}
         measured = {kind: own for kind, own in measured.items() if own.candidates}
-    judging.score([(own.candidates[at], pair) for own in measured.values() for at, pair in own.pairs.items()])
+    while pairs := [pair for own in measured.values() for pair in own.next_pairs()]:
+        judging.score(pairs)
     for own in measured.values():
         own.add_logits()
     return measured
-
-
-def _best_parts(parts: Sequence[str], personal: Vectors) -> list[int]:
-    """The positions, after the whole message, of the parts that are most like a request."""
-    likeness = personal + np.array(list(map(is_question, parts)))
-    return sorted((np.argsort(-likeness)[:_MOST_PARTS] + 1).tolist())
-
-
-def _names_in(fact: str) -> set[str]:
-    first, *rest = re.findall(r"\w+", fact) or [""]
-    words = rest if first.lower() in common_words() else [first, *rest]
-    return {word.lower() for word in words if word.istitle() and len(word) > 1}

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from worker.index.terms import Language, terms_of
-from worker.index.vectors import Index
+from worker.index.vectors import Index, Vectors
 from worker.models.lanes import OutOfTime
 from worker.selection.memory_index import MemoryIndex, distinct, unit
 from worker.selection.shortlist import Candidate, vectors_of
@@ -18,11 +18,11 @@ _DUPLICATE_COSINE = 0.8  # Below it, the words are not even compared.
 _REVIEW_COSINE = 0.9
 _REVIEW_BLOCK = 256
 # English words that a fact says the same without. Negations, tenses and other prepositions all count.
-_FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "realli"})
+_FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "really"})
 
 _NEIGHBOURS = 3
 _UPDATE_LEAD = 0.14
-_UNRELATED = 4  # Facts at the origin, which keep the mean of a few facts from being all that they share.
+_UNRELATED = 2  # Facts at the origin, which keep the mean of a few facts from being all that they share.
 
 
 def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate, Candidate]:
@@ -37,15 +37,16 @@ def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate
     return {fact: kept for fact, kept in newest.items() if fact is not kept}
 
 
-def likely_updates(facts: Sequence[Candidate]) -> dict[Candidate, Candidate]:
-    """For each fact that has one, a later fact on the same subject.
+def subject_cosines(candidates: Sequence[Candidate]) -> Vectors:
+    """Of each to each other, once what they all have in common, such as the user's name, is taken out."""
+    vectors = vectors_of(candidates)
+    subjects = unit(vectors - vectors.sum(0) / (len(candidates) + _UNRELATED))
+    return subjects @ subjects.T
 
-    Two facts share a subject if they are clearly nearer to each other than to their next neighbours, once
-    what all the facts have in common, such as the user's name, is taken out.
-    """
-    vectors = vectors_of(facts)
-    subjects = unit(vectors - vectors.sum(0) / (len(facts) + _UNRELATED))
-    cosines = subjects @ subjects.T
+
+def likely_updates(facts: Sequence[Candidate]) -> dict[Candidate, Candidate]:
+    """For each fact that has one, a later fact that is clearly nearer to it than their other neighbours are."""
+    cosines = subject_cosines(facts)
     np.fill_diagonal(cosines, 0)
     ranked = np.sort(np.concatenate([cosines, np.zeros((len(facts), _NEIGHBOURS + 1))], 1))
     crowd = ranked[:, -_NEIGHBOURS - 1 : -1].mean(1)
@@ -84,11 +85,11 @@ def _gist(text: str, language: Language) -> object:
     """
     words = re.findall(r"[-+]?\d[\d.,:]*\d|[-+]?\d|\w+[+#]*", text)
     ordered = [word for n, word in enumerate(words) if not word.isalpha() or (n and not word.islower())]
-    stems = {stem for word in words for stem in _stems(word, language)}
+    stems = {stem for word in words if word.lower() not in _FILLERS for stem in _stems(word, language)}
     return frozenset(stems), tuple(map(str.casefold, ordered))
 
 
 @lru_cache(4096)
 def _stems(word: str, language: Language) -> tuple[str, ...]:
     # The stemmer leaves "allergy" and "allergic" apart by a final i.
-    return tuple(stem.removesuffix("i") for stem in terms_of(word, language) if stem not in _FILLERS)
+    return tuple(stem.removesuffix("i") for stem in terms_of(word, language))

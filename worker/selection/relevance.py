@@ -52,13 +52,15 @@ class Odds(_Weights):
     constant: float = 0
     share: float = 1  # its logarithm
     rank: float = 0  # the logarithm of the candidate's place by match
+    behind: float = 0  # its match less the best one
+    best: float = 0  # 1 if it is the best
     match: float = 0
     direct: float = 0  # the request's directness
     size: float = 0  # the logarithm of the shortlist's length
     few: float = 0  # from 1 for an empty shortlist down to 0 for one of eight
     clause: float = -1  # 1 unless the request is the whole message
-    personal: float = 0  # see `Associations.look_up`
-    impersonal: float = 0
+    personal: float = 0  # of an indirect request; see `Associations.look_up`
+    impersonal: float = 0  # likewise, or of the whole message if that is more
 
 
 class Relevance(Record):
@@ -77,7 +79,7 @@ class Features(NamedTuple):
     """A shortlist's features, in the order of the weights' fields."""
 
     match: Numbers  # by request, candidate and feature of `Match`
-    requests: Numbers  # by request: the last three features of `Odds`
+    requests: Numbers  # by request: whether it is a clause, how personal it is, and how impersonal
 
     @property
     def directness(self) -> Numbers:
@@ -92,12 +94,17 @@ class Features(NamedTuple):
     def odds(self, weights: Relevance) -> Numbers:
         """By request, candidate and feature of `Odds`."""
         match, size = self.matches(weights), self.match.shape[1]
-        total = np.logaddexp(np.logaddexp.reduce(match, 1, keepdims=True), math.log(_UNRELATED) + weights.unrelated)
+        total = np.logaddexp(
+            np.logaddexp.reduce(match, 1, keepdims=True), math.log(_UNRELATED) + weights.unrelated
+        )
         unrelated_ahead = _UNRELATED * (1 + np.tanh(weights.unrelated - match)) / 2
         rank = np.log1p((-match).argsort(1).argsort(1) + unrelated_ahead)
-        few = max(0, 1 - size / _UNRELATED)
-        columns: list[ArrayLike] = [1, match - total, rank, match, self.directness, math.log(size + _UNRELATED), few]
-        return stacked([*columns, *self.requests.T[..., None]], match.shape)
+        behind = match - match.max(1, keepdims=True)
+        direct, (clause, personal, impersonal) = self.directness, self.requests.T[..., None]
+        columns: list[ArrayLike] = [1, match - total, rank, behind, behind == 0, match, direct]
+        columns += [math.log(size + _UNRELATED), max(0, 1 - size / _UNRELATED), clause]
+        columns += [(1 - direct) * personal, (1 - direct) * np.maximum(impersonal, impersonal[0])]
+        return stacked(columns, match.shape)
 
     def log_odds(self, weights: Relevance) -> Numbers:
         """Of each candidate."""

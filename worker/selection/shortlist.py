@@ -29,8 +29,9 @@ class ShortlistRule(Record):
     skill_cosine: Literal["best_text", "centroid"] = "best_text"
     examples: Annotated[int, Field(ge=0, le=4)] = 4  # scored beside each skill's description
     # With a fitted relevance:
-    reranked: Annotated[int, Field(ge=0, le=256)] = 16
+    reranked: Annotated[int, Field(ge=0, le=256)] = 24  # the most pairs of a kind
     rerank_from_cosine: float = 0.45
+    answer_logit: float = 3.0  # of a clear answer, after which no more pairs are scored
 
     def size_for(self, turn: Turn) -> int:
         """Of the facts' shortlist, which has to hold more than the turn excludes or may take."""

@@ -1,0 +1,63 @@
+"""A turn as the fitted relevance reads it: one or more requests, and the history behind them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recallq.outcomes import StoredWarning
+from worker.index.vectors import Vectors
+from worker.selection.associations import associations_for
+from worker.selection.judging import Judging
+from worker.selection.memory_index import unit
+from worker.selection.sentences import is_question, message_parts
+
+_MOST_EMBEDDED_PARTS = 24
+_MOST_PARTS = 6
+_HISTORY_MESSAGES = 4
+_HISTORY_DECAY = 0.6  # the weight of an earlier message, against the one after it
+_HISTORY_TOKENS = 64
+_SHORT_BYTES = 22  # A request of this length is half short. Bytes serve every script about alike.
+
+
+class Requests:
+    """A turn as vectors: its whole message, the clauses that may be requests, and its history."""
+
+    def __init__(self, message: str, judging: Judging) -> None:
+        embedder, formats = judging.selector.embedder, judging.selector.queries
+        room = min(embedder.query_room, formats.max_message_tokens or embedder.query_room)
+        whole = embedder.tokens.head_and_tail(message, room)
+        parts, are_all = message_parts(message, _MOST_EMBEDDED_PARTS)
+        recent = judging.turn.history[-_HISTORY_MESSAGES:]
+        earlier = [embedder.tokens.head_and_tail(text, min(room, _HISTORY_TOKENS)) for text in recent]
+        texts = [whole, *parts]
+        vectors, past = np.split(judging.embed([*texts, *earlier]), [len(texts)])
+
+        bank = associations_for(embedder)
+        associated, personal, impersonal = bank.look_up(vectors)
+        kept = [0, *_best_parts(parts, personal[1:] - 4 * impersonal[1:])]
+        self.texts = [texts[at] for at in kept]
+        self.vectors, self.associated = vectors[kept], associated[kept]
+        self.mapped = bank.mapped(self.vectors)
+        self.features = np.column_stack([np.array(kept) > 0, personal[kept], impersonal[kept]])
+        self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
+        history = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
+        self.repetition = (self.vectors @ history)[:, None]
+        self.history = history + 2 * bank.mapped(history) if earlier else history
+
+        if whole != message and not (are_all and len(kept) == len(texts)):
+            text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."
+            judging.warn(StoredWarning(code="message_shortened", message=text))
+        if earlier != list(recent):
+            text = f"Of a long earlier message, {_HISTORY_TOKENS} tokens from its two ends were read."
+            judging.warn(StoredWarning(code="history_shortened", message=text))
+
+    @property
+    def probes(self) -> Vectors:
+        """What the index is searched with: each request, and a rough sum of what else counts."""
+        return self.vectors + self.mapped + self.associated + 0.4 * self.history
+
+
+def _best_parts(parts: Sequence[str], personal: Vectors) -> list[int]:
+    """The positions, after the whole message, of the parts that are most like a request."""
+    likeness = personal + np.array(list(map(is_question, parts)))
+    return sorted((np.argsort(-likeness)[:_MOST_PARTS] + 1).tolist())
