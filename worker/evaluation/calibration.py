@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -71,8 +72,8 @@ def calibrate(
     selector = loaded.selector._replace(calibration=start)
     trials = [trial for labelled in sets for trial in trials_of(labelled, selector, advance)]
     # Facts come with and without examples, and one threshold has to serve both.
-    for labelled in sets if start.is_fitted else ():
-        if (bare := labelled.without_examples()) is not labelled:
+    for labelled, every in product(sets, (1, 2)) if start.is_fitted else ():
+        if (bare := labelled.without_examples(every)) is not labelled:
             trials += [trial for trial in trials_of(bare, selector, lambda: None) if trial.kind == "facts"]
     by_kind = {kind: [trial for trial in trials if trial.kind == kind] for kind in KINDS}
     by_kind = {kind: own for kind, own in by_kind.items() if _informative(own) >= LEAST_TURNS}

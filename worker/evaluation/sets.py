@@ -48,20 +48,14 @@ class LabelledSet(NamedTuple):
     memories: dict[str, dict[str, Memory]]  # by scope, then by id
     turns: list[LabelledTurn]
 
-    def without_examples(self) -> "LabelledSet":
-        """The same set, as if nobody had written examples for its facts."""
-        memories = {
-            scope: {
-                id: each.model_copy(update={"examples": ()}) if each.kind == "fact" else each
-                for id, each in own.items()
-            }
-            for scope, own in self.memories.items()
-        }
-        return (
-            self
-            if memories == self.memories
-            else LabelledSet(f"{self.name}, no examples", memories, self.turns)
-        )
+    def without_examples(self, every: int = 1) -> "LabelledSet":
+        """The same set, as if nobody had written examples for its facts, or for every second one."""
+        memories = {scope: dict(own) for scope, own in self.memories.items()}
+        for own in memories.values():
+            for fact in [memory for memory in own.values() if isinstance(memory, Fact)][::every]:
+                own[fact.id] = fact.model_copy(update={"examples": ()})
+        name = f"{self.name}, {'no' if every == 1 else 'some'} examples"
+        return self if memories == self.memories else LabelledSet(name, memories, self.turns)
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,7 @@ class Index(Generic[T]):
         self._size_of = size_of or (lambda item: sys.getsizeof(item) + sys.getsizeof(text_of(item)))
         self._segments: list[_Segment[T]] = []
         self._waiting: dict[int, tuple[_Run[T], Vectors]] = {}
+        self._vocabulary: Vocabulary | None = None  # kept between the steps of `prepare`
         self._waiting_rows = 0
         self._waiting_bytes = 0  # without the vectors
 
@@ -186,12 +187,15 @@ class Index(Generic[T]):
     def prepare(self, until: float, language: Language = "english") -> bool:
         """Build missing BM25 postings, one segment's at least, until that time. Returns whether all exist."""
         self._settle()
-        vocabulary = Vocabulary(language)
+        if self._vocabulary is None or self._vocabulary.language != language:
+            self._vocabulary = Vocabulary(language)
+        vocabulary = self._vocabulary
         missing = [segment for segment in self._segments if not segment.has_postings(language)]
         while missing:
             missing.pop().read(self._text_of, vocabulary)
             if time.monotonic() >= until:
                 break
+        self._vocabulary = vocabulary if missing else None
         return not missing
 
     def rows(self) -> Iterator[Hit[T]]:

@@ -12,7 +12,7 @@ from worker.selection.people import mentions, without_words
 from worker.selection.relevance import Features, logit_feature, stacked
 from worker.selection.requests import Requests
 from worker.selection.rule import Kind, Rule
-from worker.selection.shortlist import Candidate, merged, top, vectors_of
+from worker.selection.shortlist import Candidate, merged, text_vectors_of, top, vectors_of
 
 _FIRST_PAIRS = 6
 
@@ -89,15 +89,16 @@ class Measured:
         mapped, associated = requests.mapped @ vectors, requests.associated @ vectors
         scores = [{hit.version: hit.score for hit in ranking} for ranking in matching]
         bm25 = np.array([[own.get(each.version, 0) for each in self.candidates] for own in scores])
-        columns = [cosines, self._best_texts(requests), mapped, associated]
+        has_examples = np.array([each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates])
+        columns = [cosines, self._best_texts(requests), has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
         return Features(stacked(columns, cosines.shape), requests.features)
 
-    def _best_texts(self, requests: Requests) -> Vectors | float:
+    def _best_texts(self, requests: Requests) -> Vectors:
         index = self._judging.index
         if self._index is not index.skills:
-            return 0
+            return requests.vectors @ text_vectors_of(self.candidates).T
         texts = (index.skill_texts.vectors(skill.version) for skill in self.candidates)
         return np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
 

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recallq.memories import Fact, Skill
 from worker.index.terms import Language
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
     sensitive: bool = False
     whole: str = ""  # of a fact: its text
     manual_name: str = ""  # of a manual skill: its name
+    text_vector: NDArray[np.float16] | None = None  # of a fact whose row is blended with its examples
 
     def text(self) -> str:
         return self.texts[0]
@@ -35,7 +37,7 @@ class Entry(NamedTuple):
     def nbytes(self) -> int:
         # The parts of a long fact share its whole text, which is about as large as they are together.
         texts = sum(map(sys.getsizeof, self.texts)) * (1 if self.whole in ("", self.texts[0]) else 2)
-        return texts + sum(map(sys.getsizeof, (self, self.id, self.texts, self.created)))
+        return texts + sum(map(sys.getsizeof, (self, self.id, self.texts, self.created, self.text_vector)))
 
 
 class Found(NamedTuple):
@@ -61,6 +63,11 @@ def unit(vectors: Vectors) -> Vectors:
     """Each row at length 1. A row of zeros stays so."""
     scaled: Vectors = vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-9)[..., None]
     return scaled
+
+
+def text_vector(entry: Entry, row: Vectors) -> Vectors:
+    """The vector of a fact's text alone. Facts that say the same may well have different examples."""
+    return row if entry.text_vector is None else entry.text_vector.astype(np.float32)
 
 
 def distinct(hits: Iterable[Hit[Entry]]) -> Iterator[Hit[Entry]]:
@@ -108,14 +115,15 @@ class MemoryIndex:
             self.skill_texts.put(version, [entry] * len(vectors), vectors, memory.tags, expires)
             self.skills.put(version, [entry], unit(vectors.sum(0, keepdims=True)), memory.tags, expires)
         elif not memory.replaced_by:
-            if count := len(memory.examples):
-                vectors = unit(vectors[:-count] + _EXAMPLES_WEIGHT * unit(vectors[-count:].sum(0)))
+            rows = texts = vectors[: len(vectors) - len(memory.examples)]
+            if memory.examples:
+                rows = unit(texts + _EXAMPLES_WEIGHT * unit(vectors[len(texts) :].sum(0)))
             # A long fact from store format 1 has one vector, of its start, until it is embedded again.
-            parts = fact_parts(memory.text)[: len(vectors)]
-            entries = [Entry(memory.id, (part,), created, memory.sensitive, memory.text) for part in parts]
-            (self.pinned if memory.pinned else self.facts).put(
-                version, entries, vectors, memory.tags, expires
-            )
+            entries = [
+                Entry(memory.id, (part,), created, memory.sensitive, memory.text, "", own.astype(np.float16) if memory.examples else None)
+                for part, own in zip(fact_parts(memory.text), texts, strict=False)
+            ]
+            (self.pinned if memory.pinned else self.facts).put(version, entries, rows, memory.tags, expires)
 
     def drop(self, version: int) -> None:
         for part in self._parts:

@@ -11,8 +11,8 @@ import numpy as np
 from worker.index.terms import Language, terms_of
 from worker.index.vectors import Index, Vectors
 from worker.models.lanes import OutOfTime
-from worker.selection.memory_index import MemoryIndex, distinct, unit
-from worker.selection.shortlist import Candidate, vectors_of
+from worker.selection.memory_index import MemoryIndex, distinct, text_vector, unit
+from worker.selection.shortlist import Candidate, text_vectors_of
 
 _DUPLICATE_COSINE = 0.8  # Below it, the words are not even compared.
 _REVIEW_COSINE = 0.9
@@ -27,7 +27,7 @@ _UNRELATED = 2  # Facts at the origin, which keep the mean of a few facts from b
 
 def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate, Candidate]:
     """For each fact that only repeats another, the newest one that says the same."""
-    vectors = vectors_of(facts)
+    vectors = text_vectors_of(facts)
     close = np.count_nonzero(vectors @ vectors.T >= _DUPLICATE_COSINE, axis=1) > 1
     groups = defaultdict(list)
     for at in np.flatnonzero(close).tolist():
@@ -39,7 +39,7 @@ def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate
 
 def subject_cosines(candidates: Sequence[Candidate]) -> Vectors:
     """Of each to each other, once what they all have in common, such as the user's name, is taken out."""
-    vectors = vectors_of(candidates)
+    vectors = text_vectors_of(candidates)
     subjects = unit(vectors - vectors.sum(0) / (len(candidates) + _UNRELATED))
     return subjects @ subjects.T
 
@@ -59,7 +59,7 @@ def likely_updates(facts: Sequence[Candidate]) -> dict[Candidate, Candidate]:
 def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:
     """The versions of facts that are very near each other, for a person to review. Raises `OutOfTime`."""
     hits = list(distinct(Index.joined([index.facts, index.pinned]).rows()))
-    vectors = np.array([hit.vector for hit in hits])
+    vectors = np.array([text_vector(hit.item, hit.vector) for hit in hits])
     free = np.ones(len(hits), np.bool_)
     groups = []
     for first in range(0, len(hits), _REVIEW_BLOCK):

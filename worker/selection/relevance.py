@@ -36,7 +36,8 @@ class Match(_Weights):
     """The weight of each feature of a request and a candidate. The defaults are where a new fit starts."""
 
     cosine: float = 10
-    best_text: float = 0  # of a skill: the cosine to the nearest of its description and examples
+    best_text: float = 0  # the cosine to a fact's text alone, or to a skill's nearest text
+    has_examples: float = 0
     mapped: float = 0  # the cosine to the request's facts by the bank's map
     associated: float = 0  # the same, by the nearest associations
     history: float = 3

@@ -42,7 +42,7 @@ class Requests:
         self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
         history = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
         self.repetition = (self.vectors @ history)[:, None]
-        self.history = history + 2 * bank.mapped(history) if earlier else history
+        self.history = history - bank.mean_message + 2 * bank.mapped(history) if earlier else history
 
         if whole != message and not (are_all and len(kept) == len(texts)):
             text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."

@@ -13,7 +13,7 @@ from recallq.fields import Record
 from recallq.requests import Turn
 from recallq.results import Fate
 from worker.index.vectors import Hit, Vectors
-from worker.selection.memory_index import Entry, distinct
+from worker.selection.memory_index import Entry, distinct, text_vector
 from worker.selection.sentences import names_skill
 
 _MOST_BY_BM25 = 8  # for each request
@@ -81,6 +81,10 @@ def merged(
 
 def vectors_of(candidates: Sequence[Candidate]) -> Vectors:
     return np.array([candidate.vector for candidate in candidates])
+
+
+def text_vectors_of(candidates: Sequence[Candidate]) -> Vectors:
+    return np.array([text_vector(candidate.entry, candidate.vector) for candidate in candidates])
 
 
 def _best_ranks(rankings: Sequence[list[Hit[Entry]]]) -> dict[int, int]:

@@ -32,7 +32,8 @@ function operations.record(args)
   call('EXPIRE', keys.traffic(args.traffic), TRAFFIC_KEPT_SECONDS)
   local audit = keys.audit(args.profile)
   call('HINCRBY', audit, 'turns', 1)
-  judge(audit, call('HINCRBY', audit, 'selected', args.selected), call('HINCRBY', audit, 'kept', args.kept), args.target)
+  local selected = call('HINCRBY', audit, 'selected', args.selected)
+  judge(audit, selected, call('HINCRBY', audit, 'kept', args.kept), args.target)
   return operations.read(args)
 end
 
