@@ -166,7 +166,7 @@ def _name(scope: str, id: str, own_scope: str) -> str:
 
 
 def _number(value: float | None, otherwise: str = "-") -> str:
-    return otherwise if value is None else f"{value:.2f}"
+    return otherwise if value is None else f"{value:.3f}"
 
 
 def _exit(result: "Selection | SearchResult") -> None:
