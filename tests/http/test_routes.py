@@ -1,3 +1,6 @@
+import threading
+
+import psutil
 import pytest
 from fastapi.testclient import TestClient
 
@@ -111,6 +114,11 @@ def test_a_large_body_is_parsed_in_another_process_with_the_same_answers(http, c
     assert (len(stored.json()["ids"]), client.count("a")) == (200, 200)
     refused = http.post("/memories", json={"scope": "a", "memories": [*memories, {"text": " "}]})
     assert (refusal(refused), "memories.200" in refused.text) == ((422, "invalid_input"), True)
+
+    [child] = [one for one in psutil.Process().children() if "anyio.to_process" in one.cmdline()]
+    child.suspend()
+    threading.Timer(0.3, child.kill).start()
+    assert refusal(http.post("/memories", json={"scope": "a", "memories": memories})) == (503, "unavailable")
 
 
 def test_with_no_workers_a_turn_is_pending_and_then_expires_with_its_pinned_facts(http):

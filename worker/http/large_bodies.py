@@ -7,7 +7,7 @@ child runs the same routes, so the answer is the same.
 import asyncio
 from collections.abc import AsyncIterator, Callable
 
-from anyio import CapacityLimiter, to_process
+from anyio import BrokenWorkerProcess, CapacityLimiter, to_process
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,6 +19,9 @@ from worker.http.problems import BODY_BYTES, TOO_LARGE, problem
 _LARGE_BYTES = {"/v1/memories": 128 * KIB}
 _OTHER_LARGE_BYTES = 2 * MIB
 _CHILDREN = 2
+_CHILD_DIED = (
+    "the process that read this body died, perhaps for lack of memory; the request is safe to repeat"
+)
 _REQUEST_KEYS = ("type", "http_version", "method", "scheme", "path", "root_path", "query_string", "headers")
 
 
@@ -40,12 +43,19 @@ class LargeBodies:
             return await problem(413, TOO_LARGE)(request, receive, send)
         if len(body) <= _LARGE_BYTES.get(request["path"], _OTHER_LARGE_BYTES):
             return await self._app(request, _receiving(body), send)
+        return await self._answer_in_child(request, body, receive, send)
+
+    async def _answer_in_child(self, request: Scope, body: bytes, receive: Receive, send: Send) -> None:
         copy = {key: request[key] for key in _REQUEST_KEYS}
-        for message in await to_process.run_sync(
-            _answer, self._create_app, copy, body, limiter=self._children
-        ):
-            await send(message)
-        return None
+        try:
+            messages = await to_process.run_sync(
+                _answer, self._create_app, copy, body, limiter=self._children
+            )
+        except BrokenWorkerProcess:
+            await problem(503, _CHILD_DIED)(request, receive, send)
+        else:
+            for message in messages:
+                await send(message)
 
 
 async def _read(chunks: AsyncIterator[bytes]) -> bytes | None:

@@ -72,7 +72,7 @@ class PostponedWrites:
 
     def drop(self, scope: str, ids: Sequence[str] | None = None) -> None:
         """Take these memories, or all of the scope's, out of the waiting writes, before they are deleted."""
-        if storing := self._script("postponed.drop", scope=scope, ids=ids):
+        if self.count(scope) and (storing := self._script("postponed.drop", scope=scope, ids=ids)):
             while self._script("postponed.storing", scope=scope) == storing:
                 time.sleep(0.01)
 
