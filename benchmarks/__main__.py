@@ -1,21 +1,42 @@
-"""`python -m benchmarks SETS [NAME...]` runs the named benchmarks, or all, and prints their figures."""
+"""`python -m benchmarks [NAME...]` runs the named benchmarks, or all, and prints their tables as Markdown."""
 
 import argparse
 import importlib
-import json
+import time
 from pathlib import Path
 
-from benchmarks.chart import draw_turns
+from benchmarks.data import Data
 
-NAMES = ("turns", "kernels", "quality", "search", "bulk", "passages", "scale", "interfaces", "stem_size")
+NAMES = (
+    "quality",
+    "turns",
+    "kernels",
+    "bulk",
+    "precision",
+    "screen",
+    "search",
+    "scopes",
+    "neighbours",
+    "interfaces",
+    "stem_size",
+    "passages",
+    "scale",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("sets", type=Path, help="the folder that holds the labelled sets")
-parser.add_argument("names", nargs="*", help=", ".join(NAMES))
-parser.add_argument("--chart", type=Path, help="where `turns` draws its chart")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+parser.add_argument("--sets", type=Path, help="a folder with the public sets, which are then added")
+parser.add_argument("--size", type=float, default=1, help="multiplies the inputs: 0.05 is a quick check")
+parser.add_argument("--chart", type=Path, help="where `turns` draws recall against milliseconds")
 arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(NAMES):
+    parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
+if arguments.sets and not any(arguments.sets.glob("*/turns.jsonl")):
+    parser.error(f"{arguments.sets} holds no labelled sets")
+
+data = Data(arguments.sets, arguments.size, arguments.chart)
 for name in arguments.names or NAMES:
-    figures = importlib.import_module(f"benchmarks.{name}").run(arguments.sets)
-    print(json.dumps({name: figures}, indent=2), flush=True)
-    if name == "turns" and arguments.chart:
-        draw_turns(figures["facts_and_skills"], arguments.chart)
+    print(f"## {name}\n", flush=True)
+    started = time.monotonic()
+    importlib.import_module(f"benchmarks.{name}").run(data)
+    print(f"`{name}` took {time.monotonic() - started:.0f} s.\n", flush=True)

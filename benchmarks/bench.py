@@ -1,16 +1,19 @@
-"""What the end-to-end benchmarks share: a deployment, timing, and memories with made-up vectors."""
+"""What the benchmarks share: a deployment, timing, and memories with made-up vectors."""
 
-import json
-import random
 import time
 from contextlib import contextmanager
 
 import numpy as np
 import psutil
 
+from recallq import limits
 from recallq.store.leases import Lease
 from tests.support.rig import Deployment, Server
 from worker.index.packing import pack
+from worker.models.lanes import Lanes
+from worker.profiles.loaded import load_models
+from worker.profiles.loader import load_profile, resolve_models
+from worker.selection.memory_index import texts_of
 
 
 @contextmanager
@@ -22,33 +25,31 @@ def deployed(*queues, **settings):
         yield deployment
 
 
-def rows_in(sets, file):
-    with (sets / file).open() as lines:
-        return [json.loads(line) for line in lines]
+def models_of(profile, precision="auto"):
+    """The profile's models, in this process."""
+    return load_models(resolve_models(load_profile(profile)), Lanes(precision=precision))
 
 
-def load(client, rows, scope=None):
-    """Remember rows of a set, in their own scopes or in one, and wait for their vectors."""
-    for name in dict.fromkeys(row["scope"] for row in rows):
-        own = [
-            {key: value for key, value in row.items() if key != "scope"}
-            for row in rows
-            if row["scope"] == name
-        ]
-        client.remember(scope or name, own)
-        client.wait_embedded(scope or name, timeout=None)
+def load(client, scopes):
+    """Remember each scope's memories, given as a list or by id, and wait for their vectors."""
+    for scope, memories in scopes.items():
+        client.remember(scope, memories.values() if isinstance(memories, dict) else memories)
+    for scope in scopes:
+        client.wait_embedded(scope, timeout=None)
 
 
-def distinct_facts(texts, count, salt=""):
-    draw = random.Random(f"{count}{salt}")
-    return [{"text": f"{draw.choice(texts)} {salt}{n}"} for n in range(count)]
+def load_at_random(client, scope, memories):
+    """Stand in for the bulk worker where only sizes matter, and embedding would take most of the run."""
+    for first in range(0, len(memories), limits.BATCH):
+        client.remember(scope, memories[first : first + limits.BATCH], bulk=True)
+    commit_random_vectors(client.store)
 
 
 def commit_random_vectors(store, width=384):
-    """Stand in for the bulk worker where only sizes matter, and embedding would take most of the run."""
     random_rows = np.random.default_rng(0)
     while claimed := store.vectors.claim(lease := Lease("bulk", "0"), 10**9, 1):
-        store.vectors.save(lease, [(item, unit_vector(random_rows, width)) for item in claimed])
+        rows = [b"".join(unit_vector(random_rows, width) for _ in texts_of(item.memory)) for item in claimed]
+        store.vectors.save(lease, list(zip(claimed, rows, strict=True)))
         store.leases.release(lease)
 
 
@@ -64,9 +65,21 @@ def timed(work, *args, **kwargs):
     return 1000 * (time.perf_counter() - started), result
 
 
-def spread(milliseconds):
-    p50, p95 = np.percentile(milliseconds, [50, 95]).round(1).tolist()
-    return {"mean": round(float(np.mean(milliseconds)), 1), "p50": p50, "p95": p95}
+def timed_turn(client, scope, message, **options):
+    milliseconds, selection = timed(client.select, scope, message, deadline=600, **options)
+    assert selection.status == "complete", selection.warnings
+    return milliseconds, selection
+
+
+def warm(client, scopes):
+    for scope in scopes:
+        timed_turn(client, scope, f"Load the index of {scope}")
+
+
+def rotated(items, by):
+    """Whoever goes first finds the processor's caches cold, so contenders take turns at it."""
+    items = list(items)
+    return items[by % len(items) :] + items[: by % len(items)]
 
 
 def megabytes(worker):
@@ -76,4 +89,4 @@ def megabytes(worker):
 
 
 def picks(selection):
-    return {memory.id for memory in selection.facts + selection.skills}
+    return {(memory.kind, memory.id) for memory in selection.facts + selection.skills}

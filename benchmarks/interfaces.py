@@ -1,152 +1,171 @@
-"""Every operation through the client, the async client, HTTP and the command line. Median milliseconds."""
+"""Every operation through the client, the async client, HTTP, MCP and the command line, small and large."""
 
 import asyncio
-import itertools
 import json
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import httpx
 
-from benchmarks.bench import deployed, distinct_facts, timed
-from benchmarks.kernels import texts_in
+from benchmarks.bench import deployed, load, rotated, timed
+from benchmarks.data import as_memories
+from benchmarks.report import figure_table, table
 from recallq import AsyncClient
-from tests.support.rig import RECALLQ, clean_environment
+from tests.support.rig import RECALLQ
+from tests.support.serving import AUTHORISED, serving
+
+HTTP_READS = {"memory_page": "memories", "get": "memory", "count": "count"}
+MCP_TOOLS = {"select": "recall", "search": "search", "update": "update"}
+FLAGS = {"tags": "--tag", "kinds": "--kind"}
+TEAM = "team"
 
 
-def python_calls(client, finish=lambda result: result):
-    """Each operation as a function of a scope and one argument."""
-    return {
-        "remember": lambda scope, memories: finish(client.remember(scope, memories, bulk=True)),
-        "list": lambda scope, _: finish(client.memory_page(scope, limit=1000)),
-        "get": lambda scope, id: finish(client.get(scope, id)),
-        "forget": lambda scope, ids: finish(client.forget(scope, ids)),
-        "erase": lambda scope, _: finish(client.erase(scope)),
-        "turn": lambda scope, message: finish(client.select(scope, message)),
-        "search": lambda scope, query: finish(client.search(scope, query)),
-    }
+def by_client(client, method, scope, finish=lambda result: result, **arguments):
+    result = finish(getattr(client, method)(scope, **arguments))
+    return result.prompt() if method == "select" else result
 
 
-@contextmanager
-def http_calls(url):
-    environment = clean_environment(redis_url=url, api_token="benchmark", log_level="warning")
-    command = [*RECALLQ, "serve", "--port", "0"]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        base = server.stdout.readline().split()[-1]
-        http = httpx.Client(base_url=f"{base}/v1", headers={"Authorization": "Bearer benchmark"}, timeout=60)
-
-        def post(path, **body):
-            return http.post(path, json=body).raise_for_status().json()
-
-        def get(path, **query):
-            return http.get(path, params=query).raise_for_status().json()
-
-        try:
-            yield {
-                "remember": lambda scope, memories: post(
-                    "memories", scope=scope, memories=memories, bulk=True
-                ),
-                "list": lambda scope, _: get("memories", scope=scope, limit=1000),
-                "get": lambda scope, id: get("memory", scope=scope, id=id),
-                "forget": lambda scope, ids: post("forget", scope=scope, ids=ids),
-                "erase": lambda scope, _: post("erase", scope=scope),
-                "turn": lambda scope, message: post("select", scope=scope, message=message),
-                "search": lambda scope, query: post("search", scope=scope, query=query),
-            }
-        finally:
-            server.terminate()
+def by_http(http, method, scope, **arguments):
+    if method in HTTP_READS:
+        reply = http.get(f"/v1/{HTTP_READS[method]}", params={"scope": scope} | arguments)
+    else:
+        body = {"id": arguments.pop("id"), "changes": arguments} if method == "update" else arguments
+        reply = http.post(
+            f"/v1/{'memories' if method == 'remember' else method}", json={"scope": scope} | body
+        )
+    return reply.raise_for_status().json()
 
 
-def shell_calls(run, folder):
-    def remember(scope, memories):
-        if len(memories) == 1:
-            return run("remember", scope, memories[0]["text"], "--id", memories[0]["id"])
-        (path := Path(folder, "rows.jsonl")).write_text("\n".join(map(json.dumps, memories)))
+def by_mcp(http, method, scope, also=(), **arguments):
+    call = {"name": MCP_TOOLS[method], "arguments": arguments}
+    reply = http.post(
+        "/mcp",
+        params={"scope": scope, "also": also},
+        headers={"Accept": "application/json, text/event-stream"},
+        json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call},
+    )
+    assert not reply.raise_for_status().json()["result"]["isError"], reply.text
+
+
+def by_command(run, folder, method, scope, **arguments):
+    if method == "remember":
+        (path := Path(folder, "rows.jsonl")).write_text("\n".join(map(json.dumps, arguments["memories"])))
         return run("import", path, "--scope", scope)
+    command, *words = {
+        "select": ["turn", "--prompt"],
+        "memory_page": ["list"],
+        "erase": ["erase", "--yes"],
+    }.get(method, [method])
+    for name, value in arguments.items():
+        flag, values = (
+            FLAGS.get(name, f"--{name.replace('_', '-')}"),
+            value if isinstance(value, list) else [value],
+        )
+        if name in ("id", "ids", "message", "query"):
+            words += ["--", *values] if name != "id" else values
+        else:
+            words += [flag] if value is True else [word for each in values for word in (flag, each)]
+    return run(command, scope, *words)
 
+
+def offers(interface, method, arguments):
+    if interface == "MCP":
+        return method in MCP_TOOLS and "kinds" not in arguments
+    return (interface, method) != ("Command", "get")
+
+
+def calls(data, sizes, messages):
+    """Each row's name, method, scope and arguments. Together they leave the scopes at their sizes."""
+    for scope, size in sizes.items():
+        asks = {
+            "Turn and prompt": ("select", {"message": next(messages)}),
+            "The same, with `also`": ("select", {"also": [TEAM], "message": next(messages)}),
+            "Search of facts": ("search", {"kinds": ["fact"], "query": next(messages)}),
+            "Search of everything": ("search", {"query": next(messages)}),
+            "Count by tag": ("count", {"tags": ["odd"]}),
+            "List by tag, newest first": (
+                "memory_page",
+                {"tags": ["odd"], "newest_first": True, "limit": 1000},
+            ),
+            "Duplicates": ("duplicates", {}),
+            "Get": ("get", {"id": "0"}),
+            "Update": ("update", {"id": "0", "text": data.facts(1)[0]}),
+        }
+        for row, (method, arguments) in asks.items():
+            yield f"{row}, {size:,} facts", method, scope, arguments
+    message = " ".join(data.passages(250))[:100_000]
+    yield "Turn, 100 KB message", "select", "large", {"message": message}
+    for size in (1, data.sized(1000, 2)):
+        for method in ("forget", "erase"):
+            memories = as_memories(data.facts(size))
+            yield f"Remember {size:,}", "remember", "scratch", {"memories": memories, "bulk": True}
+            ids = {"ids": [memory["id"] for memory in memories]} if method == "forget" else {}
+            yield f"{method.title()} {size:,}", method, "scratch", ids
+
+
+def fill(client, data, sizes):
+    for scope, size in sizes.items():
+        facts = as_memories(data.facts(size))
+        for fact in facts[1::2]:
+            fact["tags"] = ["odd"]
+        load(
+            client,
+            {scope: facts + [{"kind": "document", "text": text} for text in data.passages(size // 10)]},
+        )
+        client.select(scope, "Load the index")
+        client.search(scope, "Load the index")
+
+
+def starting(data):
+    commands = {
+        "`recallq --help`, ms": [*RECALLQ, "--help"],
+        "`from recallq import Client`, ms": [sys.executable, "-c", "from recallq import Client"],
+    }
+    start = partial(subprocess.run, capture_output=True, check=True)
     return {
-        "remember": remember,
-        "list": lambda scope, _: run("export", "--scope", scope),
-        "forget": lambda scope, ids: run("forget", scope, *ids),
-        "erase": lambda scope, _: run("erase", scope, "--yes"),
-        "turn": lambda scope, message: run("turn", scope, message),
-        "search": lambda scope, query: run("search", scope, query),
+        name: median(timed(start, command)[0] for _ in range(data.sized(5)))
+        for name, command in commands.items()
     }
 
 
-def storage_steps(facts):
-    """Steps that leave the scope as they found it."""
-    for size in (1, 1000):
-        memories = [{"id": str(n)} | fact for n, fact in enumerate(distinct_facts(facts, size))]
-        ids = [memory["id"] for memory in memories]
-        for operation, argument in zip(
-            ("remember", "list", "get", "forget", "remember", "erase"),
-            (memories, None, "0", ids, memories, None),
-            strict=True,
-        ):
-            yield f"{operation}, {size:,} facts", operation, "scratch", argument
-
-
-def run(sets):
-    facts, abstracts = texts_in(sets, "prefeval/memories.jsonl"), texts_in(sets, "scifact/memories.jsonl")
-    messages, queries = (texts_in(sets, f"{name}/turns.jsonl", "message") for name in ("prefeval", "scifact"))
-    times = defaultdict(lambda: defaultdict(list))
+def run(data):
+    sizes, times = {"small": 20, "large": data.sized(2000, 30)}, defaultdict(lambda: defaultdict(list))
+    messages, rounds = iter(data.messages(10_000)), data.sized(9)
     with (
         deployed("embed", "rerank", "search") as deployment,
-        http_calls(deployment.url) as http,
+        serving(deployment.url) as api,
+        httpx.Client(base_url=api.url, headers=AUTHORISED, timeout=60) as http,
         asyncio.Runner() as loop,
         tempfile.TemporaryDirectory() as folder,
     ):
-        client = deployment.client
-        for scope, size in (("small", 20), ("large", 2000)):
-            documents = [{"kind": "document", "text": text} for text in abstracts[: size // 10]]
-            client.remember(scope, distinct_facts(facts, size) + documents)
-            client.wait_embedded(scope, timeout=None)
-            client.select(scope, "Warm the index"), client.search(scope, "Warm the index")
+        fill(deployment.client, data, sizes | {TEAM: data.sized(200)})
         interfaces = {
-            "client": python_calls(client),
-            "async": python_calls(AsyncClient(deployment.url), loop.run),
-            "http": http,
-            "cli": shell_calls(deployment.run, folder),
+            "Client": partial(by_client, deployment.client),
+            "Async client": partial(by_client, AsyncClient(deployment.url), finish=loop.run),
+            "HTTP": partial(by_http, http),
+            "MCP": partial(by_mcp, http),
+            "Command": partial(by_command, deployment.run, folder),
         }
-        # Whoever goes first finds cold caches, so the order rotates. The command line has rounds of its own.
-        orders = [*itertools.permutations(("client", "async", "http"))] * 4 + [("cli",)] * 6
-        for n, names in enumerate(orders):
-            asks = [
-                ("turn, 20 facts", "turn", "small", messages[n % 6]),
-                ("turn, 2,000 facts", "turn", "large", messages[n % 6]),
-                ("turn, 100 KB message", "turn", "large", " ".join(abstracts)[:100_000] + messages[n % 6]),
-                ("search, 2 documents", "search", "small", queries[n % 6]),
-                ("search, 200 documents", "search", "large", queries[n % 6]),
-            ][: 2 if 6 <= n < 24 else 5]
-            rounds = [
-                *itertools.product(asks, names),
-                *((step, name) for name in names for step in storage_steps(facts)),
-            ]
-            for (row, operation, scope, argument), name in rounds:
-                if operation in interfaces[name]:
-                    times[row][name].append(timed(interfaces[name][operation], scope, argument)[0])
-    added = [
-        over_http - direct
-        for row in ("turn, 20 facts", "turn, 2,000 facts")
-        for over_http, direct in zip(times[row]["http"], times[row]["client"], strict=True)
-    ]
-    starts = {
-        "recallq --help": [*RECALLQ, "--help"],
-        "from recallq import Client": [sys.executable, "-c", "from recallq import Client"],
-    }
-    return {
-        "ms": {row: {name: round(median(each), 1) for name, each in by.items()} for row, by in times.items()},
-        "http_adds_to_a_turn_ms": round(median(added), 1),
-        "start_ms": {
-            name: round(
-                median(timed(subprocess.run, command, capture_output=True, check=True)[0] for _ in range(9))
-            )
-            for name, command in starts.items()
-        },
-    }
+        for n in range(rounds):
+            # A turn's time depends on its message, so within a round all interfaces make the same calls.
+            steps = list(calls(data, sizes, messages))
+            for name in rotated(interfaces, n):
+                for row, method, scope, arguments in steps if name != "Command" or n < 2 else ():
+                    if offers(name, method, arguments):
+                        times[row][name].append(timed(interfaces[name], method, scope, **arguments)[0])
+                deployment.client.update("small", "0", text=data.facts(1)[0])
+                deployment.client.update("large", "0", text=data.facts(1)[0])
+                deployment.client.wait_embedded("large")
+    table(
+        f"Median milliseconds of {rounds} rounds, and of two for a command.",
+        [
+            {"Operation": row} | {name: median(own[name]) if own[name] else None for name in interfaces}
+            for row, own in times.items()
+        ],
+    )
+    figure_table("Starting Python.", starting(data))

@@ -1,13 +1,13 @@
 """Search in one large scope, through the client and a worker. The 768-wide vectors are random."""
 
-import random
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
-from benchmarks.bench import deployed, megabytes, spread, timed, unit_vector
-from benchmarks.kernels import texts_in
+from benchmarks.bench import deployed, megabytes, timed, unit_vector
+from benchmarks.report import table
 from recallq import Document
 from recallq.store.leases import Lease
 from recallq.store.records import digest
@@ -36,9 +36,9 @@ def write(client, documents, random_rows):
         store.leases.release(lease)
 
 
-def measure(profile, count, texts, queries):
-    draw, random_rows = random.Random(0), np.random.default_rng(0)
-    passages = [f"{draw.choice(texts)[:800]} {n}" for n in range(count)]
+def measure(profile, count, data):
+    random_rows, queries = np.random.default_rng(0), data.passages(41, words=(6, 14))
+    passages = [f"{text} {n}" for n, text in enumerate(data.passages(count))]
     documents = [passages[n : n + PASSAGES_A_DOCUMENT] for n in range(0, count, PASSAGES_A_DOCUMENT)]
     with deployed("search", profile=profile) as deployment:
         client, [worker], redis = deployment.client, deployment.workers, deployment.server.redis
@@ -54,27 +54,25 @@ def measure(profile, count, texts, queries):
         redis_bytes = redis.info()["used_memory"] - redis_empty
         cold = outside_the_embedder(queries[0])
         warm, after_a_write = [], []
-        for n, query in enumerate(queries[:60]):
+        for n, query in enumerate(queries[1:]):
             if n % 2:
-                write(client, [[f"{texts[n][:800]} new"]], random_rows)
+                write(client, [data.passages(1)], random_rows)
             (after_a_write if n % 2 else warm).append(outside_the_embedder(query))
         index = megabytes(worker) - empty
+    text_bytes = sum(len(text.encode()) for text in passages)
     return {
-        "cold_seconds": round(cold / 1000, 1),
-        "warm_ms": spread(warm),
-        "after_a_write_ms": spread(after_a_write),
-        "index_mb": index,
-        "matrix_mb": round(count * WIDTH * 4 / 1e6),
-        "text_mb": round(sum(len(text.encode()) for text in passages) / 1e6),
-        "redis_bytes_a_passage": round(redis_bytes / count),
+        "Passages": count,
+        "Warm search, ms": median(warm),
+        "After a write, ms": median(after_a_write),
+        "Cold load, s": cold / 1000,
+        "Worker's growth, MB": index,
+        "Matrix and text, MB": f"{count * WIDTH * 4 / 1e6:.0f} + {text_bytes / 1e6:.0f}",
+        "Bytes in Redis for a passage": f"{redis_bytes / count:,.0f}, for {text_bytes / count:.0f} of text",
     }
 
 
-def run(sets):
-    texts, queries = (
-        texts_in(sets, "scifact/memories.jsonl"),
-        texts_in(sets, "scifact/turns.jsonl", "message"),
-    )
+def run(data):
     with tempfile.TemporaryDirectory() as folder:
         profile = variant_of_lite(Path(folder, "wide.toml"), embedder=make_embedder(Path(folder), WIDTH))
-        return {count: measure(profile, count, texts, queries) for count in (10_000, 100_000)}
+        rows = [measure(profile, data.sized(count), data) for count in (10_000, 100_000)]
+    table("One large scope, without reranking and outside the embedder.", rows)

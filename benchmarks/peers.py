@@ -14,7 +14,7 @@ from worker.models.lanes import usable_cores
 
 
 class Peers:
-    """Each call gives every peer the same work, one after another, and returns the seconds that each took."""
+    """Each call gives every peer the same work, one after another, and returns the milliseconds of each."""
 
     def __enter__(self) -> Self:
         python = Path(os.environ.get("RECALLQ_PEERS_PYTHON", ".venv-peers/bin/python"))
@@ -37,14 +37,16 @@ class Peers:
         self._server.communicate()
         self._log.close()
 
-    def rerank(self, pairs: Sequence[tuple[str, str]]) -> dict[str, float]:
-        return self._ask("rerank", pairs)
+    def tune(self, job: str, samples: Sequence[Sequence]) -> dict[str, int]:
+        """Have each peer find its fastest batch size for work like this, and use it from now on."""
+        return self._ask("tune", job, samples)
 
-    def embed(self, texts: Sequence[str]) -> dict[str, float]:
-        return self._ask("embed", texts)
+    def time(self, job: str, items: Sequence) -> dict[str, float]:
+        """`job` is "rerank", of pairs, or "embed", of texts."""
+        return self._ask("time", job, items)
 
-    def _ask(self, job: str, items: Sequence) -> dict[str, float]:
-        print(json.dumps([job, list(items)]), file=self._server.stdin, flush=True)
+    def _ask(self, *request: object) -> dict:
+        print(json.dumps(request), file=self._server.stdin, flush=True)
         if not (answer := self._server.stdout.readline()):
             self._log.seek(0)
             raise SystemExit(f"The peers stopped:\n{self._log.read()[-3000:]}")

@@ -5,7 +5,9 @@ It compares the lanes with the loop on the reranker's card: one pair after anoth
 
 import shutil
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 import onnx
@@ -13,12 +15,18 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import InferenceSession, SessionOptions
 from tokenizers import Tokenizer
 
-from benchmarks.kernels import race, seconds, shortlists
+from benchmarks.bench import timed
+from benchmarks.kernels import race, shortlists, speedup, typical
+from benchmarks.report import table
+from worker.evaluation.sets import index_scopes
+from worker.models.embedder import Embedder
 from worker.models.files import prepare
 from worker.models.lanes import Lanes
 from worker.models.reranker import Reranker
 from worker.models.specs import RerankerSpec
+from worker.profiles.loaded import Loaded
 from worker.profiles.loader import load_profile
+from worker.selection.pipeline import select
 
 VOCABULARY, WIDTH, INNER, HEADS, LAYERS, POSITIONS = 250_048, 768, 3072, 12, 12, 8192
 HEAD = WIDTH // HEADS
@@ -108,33 +116,55 @@ def sequential_loop(folder: Path, cores: int):
     return score
 
 
-def run(sets: Path) -> dict:
-    lanes, lists = Lanes(), shortlists(sets, 8)
-    turns = {
-        "24 pairs": lists[:4],
-        "24 pairs with history": [
-            [
-                (WITH_HISTORY.format(*(other[0][0] for other in lists[-2:]), query), text)
-                for query, text in pairs
-            ]
-            for pairs in lists[:4]
-        ],
-        "44 pairs": [facts + more[:20] for facts, more in zip(lists[:4], lists[4:], strict=True)],
-    }
+@contextmanager
+def random_reranker(lanes):
+    """Yields the reranker and its folder."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         onnx.save(RandomGte().model(), folder / "model.onnx")
         # The multilingual reranker has the same vocabulary, XLM-R's.
         shutil.copyfile(prepare(load_profile("multilingual").reranker).tokenizer, folder / "tokenizer.json")
-        reranker = Reranker(RerankerSpec(source=name, weights="model.onnx", max_tokens=POSITIONS), lanes)
-        loop = sequential_loop(folder, lanes.count)
-        figures = {
-            "cores": lanes.count,
-            "graph_megabytes": round((folder / "model.onnx").stat().st_size / 1e6),
-            "same_logits": reranker.score(lists[0][:4]) == loop(lists[0][:4]),
-        }
+        yield Reranker(RerankerSpec(source=name, weights="model.onnx", max_tokens=POSITIONS), lanes), folder
+
+
+def with_and_without(screen, profile, labelled):
+    """A screen reads no logit, so it skips the same pairs whatever the reranker's weights are."""
+    lanes, ways = Lanes(), {"without a screen": None, "with it": screen}
+    with random_reranker(lanes) as (reranker, _):
+        selector = Loaded(profile, Embedder(profile.embedder, lanes), reranker).selector
+        rounds = [
+            [timed(select, turn, {turn.scope: scope.index}, selector, None, each) for each in ways.values()]
+            for scope in index_scopes(labelled, selector.embedder)
+            for turn in scope.turns
+        ]
+    return {
+        f"A turn at Stem's size, {way}": f"{mean(took for took, _ in own):,.0f} ms, "
+        f"{mean(outcome.pairs_scored for _, (outcome, _) in own):.1f} pairs, over {len(own)} turns"
+        for way, own in zip(ways, zip(*rounds, strict=True), strict=True)
+    }
+
+
+def run(data):
+    lanes, count = Lanes(), 1 + data.sized(2)
+    lists, earlier = shortlists(data, 2 * count), data.messages(2)
+    turns = {
+        "24 pairs": lists[:count],
+        "24 pairs with history": [
+            [(WITH_HISTORY.format(*earlier, query), text) for query, text in pairs] for pairs in lists[count:]
+        ],
+        "44 pairs": [facts + more[:20] for facts, more in zip(lists[:count], lists[count:], strict=True)],
+    }
+    with random_reranker(lanes) as (reranker, folder):
+        loop, rows = sequential_loop(folder, lanes.count), []
+        assert reranker.score(lists[0][:4]) == loop(lists[0][:4])
         for turn, jobs in turns.items():
-            result = race(reranker.score, lambda pairs: {"sequential loop": seconds(loop, pairs)}, jobs)
-            rate = 1000 / result["median_ms"]["recallq"] / lanes.count
-            figures[turn] = result | {"turns_a_second_for_each_core": round(rate, 2)}
-    return figures
+            rounds = race({"recallq": reranker.score}, lambda pairs: {"loop": timed(loop, pairs)[0]}, jobs)
+            rows.append(
+                {
+                    "Turn": turn,
+                    f"ms on {lanes.count} cores": typical(rounds, "recallq"),
+                    "Against the card's sequential loop": f"{speedup(rounds, 'recallq', 'loop'):.2f}x",
+                    "Turns a second for each core": 1000 / typical(rounds, "recallq") / lanes.count,
+                }
+            )
+    table("Every pair scored, without the embedder.", rows)
