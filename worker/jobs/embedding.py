@@ -96,10 +96,8 @@ def embed_slice(store: Store, lease: Lease, embedder: Embedder, pace: Pace) -> b
     return True
 
 
-def embed_groups(
-    embedder: Embedder, groups: Sequence[Sequence[str]], deadline: float | None = None
-) -> Iterator[Vectors | None]:
+def embed_groups(embedder: Embedder, groups: Sequence[Sequence[str]]) -> Iterator[Vectors | None]:
     """Embed all the texts in one go, and give each group's rows, or None if any is unusable."""
-    vectors = embedder.embed_passages([text for group in groups for text in group], deadline)
+    vectors = embedder.embed_passages([text for group in groups for text in group])
     parts = np.split(vectors, np.cumsum([len(group) for group in groups])[:-1])
     return (rows if np.isfinite(rows).all() else None for rows in parts)
