@@ -1,6 +1,7 @@
 """Architectures, pooling and the steps after it, on tiny models."""
 
 import json
+import os
 
 import numpy as np
 import onnx
@@ -33,6 +34,8 @@ def tiny(tmp_path):
 def lanes(request, monkeypatch):
     if request.param == "cpu":
         return FP32
+    if provider := os.environ.get("RECALLQ_TEST_PROVIDER"):
+        return Lanes(1, provider=provider)
     monkeypatch.setattr(session, "load", lambda graph, _: load(graph, "cpu"))
     return Lanes(1, provider="cuda")
 
