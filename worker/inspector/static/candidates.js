@@ -1,7 +1,7 @@
 // A turn's candidates, each with its relevance against its threshold, and its fate.
 
 import { button, card, chip, h, table } from "./dom.js";
-import { decimal, prose } from "./format.js";
+import { decimal } from "./format.js";
 import { identifier, marks, opener } from "./rows.js";
 import { empty } from "./states.js";
 
@@ -21,7 +21,7 @@ const FATES = {
 };
 // An example raises relevance. It does nothing for a memory that something else kept out.
 const HELPED_BY_AN_EXAMPLE = ["below_threshold", "outside_window", "over_limit", "screened", "not_shortlisted"];
-const COLUMNS = [["Memory", "main"], ["Relevance", "relevance"], ["Threshold", "figure"], ["Fate", "fate"], ["", "act"]];
+const COLUMNS = [["Memory", "main"], ["Relevance", "relevance"], ["Threshold", "figure"], ["Fate", "fate"]];
 
 const isSame = (one, other) => one.scope === other?.scope && one.id === other.id;
 const isSelected = ({ fate }) => fate === "selected" || fate === "pinned";
@@ -52,7 +52,7 @@ export function foundTable(memories, run) {
     };
   const note = "Not here either? It may be retired or not embedded yet: look for its exact text under Memories.";
   const rows = memories.map(inTurn);
-  return card("Found by search", "", rows.length > 0 && candidateTable(rows, COLUMNS, run), h("p.note", prose(note)));
+  return card("Found by search", "", rows.length > 0 && candidateTable(rows, COLUMNS, run), h("p.note", note));
 }
 
 function whyAbsent(memory, { tags }) {
@@ -75,14 +75,13 @@ function candidateTable(candidates, columns, run) {
     const teach = button("Add as example", () => run.teach(candidate), {
       kind: "quiet",
       title: "Add this turn's message to the memory's examples, and run the turn again",
-      "data-key": `open ${candidate.scope} ${candidate.id}`, // Once it is selected, its text takes the focus.
+      "data-key": `open ${candidate.id}`, // After the turn has run again, the memory's text has the focus.
     });
     return [
       [opener(candidate, () => run.open(candidate)), marks(candidate), evidence(candidate, run.scope)],
       meter(candidate, place),
       candidate.threshold == null ? "" : decimal(candidate.threshold),
-      chip(candidate.fate.replaceAll("_", " "), tone, meaning),
-      HELPED_BY_AN_EXAMPLE.includes(candidate.fate) && teach,
+      [chip(candidate.fate.replaceAll("_", " "), tone, meaning), HELPED_BY_AN_EXAMPLE.includes(candidate.fate) && teach],
     ];
   };
   const element = table(".candidates", columns, candidates.map(row));

@@ -1,11 +1,15 @@
 // Modal dialogs. The browser keeps the focus inside one, and gives it back afterwards.
 
-import { button, h } from "./dom.js";
+import { button, h, refocus } from "./dom.js";
 
 /** Open a dialog, which leaves the page when it closes. Escape and a click outside it ask it to close. */
 export function openDialog(selector, label, ...content) {
   const dialog = h(`dialog${selector}`, { "aria-label": label, closedBy: "any" }, ...content);
-  dialog.addEventListener("close", () => dialog.remove());
+  const opener = document.activeElement;
+  dialog.addEventListener("close", () => {
+    dialog.remove();
+    if (!opener.isConnected) refocus(document, opener);
+  });
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

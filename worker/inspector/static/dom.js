@@ -52,6 +52,12 @@ export function card(title, note, ...children) {
   );
 }
 
+/** Give the focus to the element that has taken the place of `old`, which is the one with its `data-key`. */
+export function refocus(root, old, fallback = undefined) {
+  const keyed = [...root.querySelectorAll("[data-key]:enabled")];
+  (keyed.find((element) => element.dataset.key === old.dataset.key) ?? fallback)?.focus({ preventScroll: true });
+}
+
 /** A short label. `tone` is "good", "warn", "bad" or "neutral". */
 export function chip(text, tone = "neutral", title = undefined) {
   return h(`span.chip.${tone}`, { title }, text);

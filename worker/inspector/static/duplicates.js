@@ -36,7 +36,8 @@ export function duplicatesView(scope) {
   }
 
   function page() {
-    if (!groups.length) return h("div.card", empty("No near-duplicates", "No two live facts of this scope say nearly the same."));
+    const again = button("Compare again", compare, { "data-key": "again" });
+    if (!groups.length) return h("div.card", empty("No near-duplicates", "No two live facts of this scope say nearly the same.", again));
     const shown = groups.slice(first, first + GROUPS_AT_ONCE);
     const summary = `${number(first + 1)}–${number(first + shown.length)} of ${counted(groups.length, "group")}`;
     const turn = (label, step) => {
@@ -48,6 +49,7 @@ export function duplicatesView(scope) {
         "div.pager",
         h("p", { role: "status" }, `${summary} of facts that say nearly the same. Keeping one retires the others.`),
         groups.length > GROUPS_AT_ONCE && [turn("Previous", -GROUPS_AT_ONCE), turn("Next", GROUPS_AT_ONCE)],
+        again,
       ),
       shown.filter((facts) => facts.length).map(group),
     ];
@@ -73,5 +75,6 @@ export function duplicatesView(scope) {
     );
   }
 
-  return { element: h("div.view", results.element), show: compare };
+  compare(); // only once, since a large scope keeps a search worker busy
+  return { element: h("div.view", results.element) };
 }

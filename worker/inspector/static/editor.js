@@ -11,21 +11,22 @@ import { banner, Region } from "./states.js";
 const EDITABLE_CHARACTERS = 200_000; // A longer text area makes the tab hang.
 const NEW_FACT = { kind: "fact", text: "", examples: [], tags: [], pinned: false, sensitive: false, expires_at: null, metadata: {} };
 
-export function editMemory(changes, id) {
+export async function editMemory(changes, id) {
   const panel = new Panel("Memory");
-  panel.body.load("Reading the memory…", async (signal) => {
+  await panel.body.load("Reading the memory…", async (signal) => {
     const memory = await changes.read(id, signal);
     return panel.form(memory, (edits) => changes.save(memory, edits), {
       above: [record(memory), memory.replaced_by && (await successor(changes, memory.replaced_by, signal))],
       actions: actions(panel, changes, memory),
     });
   });
+  panel.focus();
 }
 
 export function writeFact(changes) {
   const panel = new Panel("New fact");
   panel.body.show(panel.form(NEW_FACT, (fields) => changes.add(fields), {}));
-  panel.dialog.querySelector("textarea").focus();
+  panel.focus();
 }
 
 class Panel {
@@ -41,6 +42,10 @@ class Panel {
       event.preventDefault();
       this.leave();
     });
+  }
+
+  focus() {
+    this.dialog.querySelector("textarea")?.focus();
   }
 
   /** The form for a memory. `save` gets only the fields that were edited, so no other is overwritten. */

@@ -87,18 +87,19 @@ function queues({ queues }) {
 function latency({ latency }) {
   const row = ([queue, { samples, p50, p95, p99 }]) => [JOBS[queue], number(samples), ...[p50, p95, p99].map(duration)];
   const rows = Object.entries(latency).map(row);
-  const columns = ["Job", ...["Latest", "p50", "p95", "p99"].map(figure)];
+  const columns = ["Job", ...["Samples", "p50", "p95", "p99"].map(figure)];
   return card("Latency", "From submission to the answer", rows.length ? table("", columns, rows) : note("No turn or search has run yet."));
 }
 
 function workers({ workers }) {
-  const row = ({ name, queue, lanes, ready, state, error }) => [
+  const row = ({ name, queue, lanes, precision, ready, state, error }) => [
     [h("span.id", name), error && h("p.problem", prose(error))],
     queue,
     lanes,
+    precision,
     chip(state, ready ? "good" : error ? "bad" : "warn"),
   ];
-  const columns = [["Worker", "main"], "Queue", figure("Lanes"), "State"];
+  const columns = [["Worker", "main"], ["Queue", "wide"], figure("Lanes"), ["Precision", "wide"], "State"];
   return card("Workers", "", workers.length ? table("", columns, workers.map(row)) : note("No worker is running. `recallq up` starts them all."));
 }
 

@@ -11,7 +11,7 @@ export function opener(memory, open) {
   const heading = memory.name ?? memory.title;
   const text = clip(memory.description ?? memory.text, SHOWN_CHARACTERS);
   const label = [heading && [h("strong", h("bdi", clip(heading, SHOWN_CHARACTERS))), " "], h("bdi", text)];
-  return button(label, open, { kind: "row-link", "data-key": `open ${memory.scope ?? ""} ${memory.id}` });
+  return button(label, open, { kind: "row-link", "data-key": `open ${memory.id}` });
 }
 
 export function marks(memory) {

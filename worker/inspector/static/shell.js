@@ -9,7 +9,7 @@ import { pickScope } from "./scopes.js";
 import { empty, Region } from "./states.js";
 import { turnView } from "./turn.js";
 
-// `build(scope)` gives `{ element, show }`. `show` is called each time the view comes back on screen.
+// `build(scope)` gives `{ element, show }`. `show`, if there is one, is called each time the view appears.
 const VIEWS = new Map([
   ["memories", { title: "Memories", build: memoriesView }],
   ["turn", { title: "Try a turn", build: turnView }],
@@ -55,7 +55,7 @@ export function shell(signOut) {
     if (!scope && view !== "health") return content.load("Reading the scopes…", openFirstScope);
     if (!built.has(view)) built.set(view, VIEWS.get(view).build(scope));
     content.show(built.get(view).element);
-    built.get(view).show();
+    built.get(view).show?.();
   }
 
   fill(tabs, [...links.values()]);

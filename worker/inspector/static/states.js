@@ -1,7 +1,7 @@
 // What a part of the page shows while it loads, when it is empty, and when it fails.
 
 import { get } from "./api.js";
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, refocus } from "./dom.js";
 import { prose } from "./format.js";
 
 const SLOW_MILLISECONDS = 1500;
@@ -43,15 +43,12 @@ export class Region {
     if (!signal.aborted) this.show(content);
   }
 
-  /** Show content at once. If the focus was inside, it moves to the element with the same `data-key`. */
+  /** Show content at once. If the focus was inside, it stays inside. */
   show(...content) {
     const focused = this.element.contains(document.activeElement) && document.activeElement;
     this.cancel();
     fill(this.element, content);
-    if (!focused) return;
-    const keyed = [...this.element.querySelectorAll("[data-key]:enabled")];
-    const same = keyed.find((element) => element.dataset.key === focused.dataset.key);
-    (same ?? this.element).focus({ preventScroll: true });
+    if (focused) refocus(this.element, focused, this.element);
   }
 
   cancel() {

@@ -100,7 +100,7 @@ function summary({ facts, skills, explain, pairs_scored, timings, status }) {
     h("strong", `${counted(facts.length, "fact")} and ${counted(skills.length, "skill")} selected`),
     status === "partial" && h("span", "by the deadline"),
     h("span.note", `${counted(explain.length, "candidate")}, ${counted(pairs_scored, "pair")} reranked`),
-    h("span.note.timings", stages.join(" · ")),
+    h("span.note.timings", { title: stages.join(", ") }, timings.total != null && duration(timings.total)),
   );
 }
 
