@@ -2,6 +2,7 @@
 
 import { button, card, chip, h, table } from "./dom.js";
 import { decimal } from "./format.js";
+import { Axis } from "./meter.js";
 import { identifier, marks, opener } from "./rows.js";
 import { empty } from "./states.js";
 
@@ -9,7 +10,6 @@ const FATES = {
   pinned: ["good", "In every selection, without being scored."],
   selected: ["good", "It is in the prompt block."],
   below_threshold: ["neutral", "Its relevance did not reach its threshold."],
-  outside_window: ["warn", "It passed its threshold, but is too far below the best."],
   duplicate: ["warn", "It says nearly the same as a selected fact."],
   over_limit: ["warn", "It passed, but the limit or the tokens were used up."],
   screened: ["neutral", "It was unlikely to pass, so the reranker skipped it."],
@@ -19,14 +19,24 @@ const FATES = {
   not_named: ["warn", "A manual skill is a candidate only when the message names it."],
   without_the_tags: ["warn", "It has none of the turn's tags."],
 };
+const ADDED = "It may update a selected fact, the message calls the skill by name, or the turn has Fill on.";
 // An example raises relevance. It does nothing for a memory that something else kept out.
-const HELPED_BY_AN_EXAMPLE = ["below_threshold", "outside_window", "over_limit", "screened", "not_shortlisted"];
+const HELPED_BY_AN_EXAMPLE = ["below_threshold", "over_limit", "screened", "not_shortlisted"];
 const COLUMNS = [["Memory", "main"], ["Relevance", "relevance"], ["Threshold", "figure"], ["Fate", "fate"]];
 
 const isSame = (one, other) => one.scope === other?.scope && one.id === other.id;
 const isSelected = ({ fate }) => fate === "selected" || fate === "pinned";
 
-/** `run` is a turn with its selection, and what `open` and `teach` do with a memory. */
+/** The memories that the first selection holds, and the second does not. */
+export function lostBetween(before, after) {
+  const chosen = ({ facts, skills }) => [...facts, ...skills];
+  return chosen(before).filter((memory) => !chosen(after).some((other) => isSame(memory, other)));
+}
+
+/**
+ * `run` has a turn's `scope`, `turn` and `selection`, and what `open` and `teach` do with a memory. If it
+ * follows a change, it also has the `changed` memory, and those that the selection `lost`.
+ */
 export function candidateTables(run) {
   const candidates = candidatesOf(run.selection);
   if (!candidates.length) {
@@ -69,18 +79,19 @@ function candidatesOf({ facts, explain }) {
 }
 
 function candidateTable(candidates, columns, run) {
-  const place = scaleOf(candidatesOf(run.selection));
+  const axis = new Axis(candidatesOf(run.selection));
+  const isLost = (candidate) => run.lost.some((memory) => isSame(memory, candidate));
   const row = (candidate) => {
-    const [tone, meaning] = FATES[candidate.fate];
+    const [tone, meaning] = FATES[candidate.fate] ?? [];
     const teach = button("Add as example", () => run.teach(candidate), {
       kind: "quiet",
       title: "Add this turn's message to the memory's examples, and run the turn again",
       "data-key": `open ${candidate.id}`, // After the turn has run again, the memory's text has the focus.
     });
     return [
-      [opener(candidate, () => run.open(candidate)), marks(candidate), evidence(candidate, run.scope)],
-      meter(candidate, place),
-      candidate.threshold == null ? "" : decimal(candidate.threshold),
+      [opener(candidate, () => run.open(candidate)), marks(candidate), isLost(candidate) && chip("was selected", "warn", "Before your change"), evidence(candidate, run.scope)],
+      axis.meter(candidate),
+      axis.figure(candidate.threshold),
       [chip(candidate.fate.replaceAll("_", " "), tone, meaning), HELPED_BY_AN_EXAMPLE.includes(candidate.fate) && teach],
     ];
   };
@@ -92,29 +103,14 @@ function candidateTable(candidates, columns, run) {
   return element;
 }
 
-function evidence({ scope, id, dense_rank, lexical_rank, cosine, score }, ownScope) {
+function evidence({ scope, id, fate, relevance, threshold, dense_rank, lexical_rank, cosine, score }, ownScope) {
   const parts = [
     [scope !== ownScope && [identifier(scope), " / "], identifier(id)],
     dense_rank != null && `#${dense_rank} by meaning`,
     lexical_rank != null && `#${lexical_rank} by words`,
     cosine != null && `cosine ${decimal(cosine)}`,
     score != null && `reranker ${decimal(score)}`,
+    fate === "selected" && relevance < threshold && h("abbr", { title: ADDED }, "added below its threshold"),
   ];
   return h("div.evidence", parts.filter(Boolean).map((part) => h("span", part)));
-}
-
-/** Where a value lies on an axis that spans the turn's values, as a percentage. They may be probabilities or logits. */
-function scaleOf(candidates) {
-  const values = candidates.flatMap(({ relevance, threshold }) => [relevance ?? [], threshold ?? []].flat());
-  const [low, high] = [Math.min(0, ...values), Math.max(1, ...values)];
-  return (value) => `${(100 * (value - low)) / (high - low)}%`;
-}
-
-/** A dot at the relevance, a tick at the threshold, and a line between them. */
-function meter({ relevance, threshold }, place) {
-  if (relevance == null || threshold == null) return relevance == null ? "" : decimal(relevance);
-  const track = h(relevance >= threshold ? "span.meter.passed" : "span.meter", h("i.margin"), h("i.tick"), h("i.dot"));
-  track.style.setProperty("--relevance", place(relevance));
-  track.style.setProperty("--threshold", place(threshold));
-  return h("div.measured", track, h("span", { title: String(relevance) }, decimal(relevance)));
 }

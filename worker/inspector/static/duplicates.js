@@ -39,7 +39,9 @@ export function duplicatesView(scope) {
     const again = button("Compare again", compare, { "data-key": "again" });
     if (!groups.length) return h("div.card", empty("No near-duplicates", "No two live facts of this scope say nearly the same.", again));
     const shown = groups.slice(first, first + GROUPS_AT_ONCE);
-    const summary = `${number(first + 1)}–${number(first + shown.length)} of ${counted(groups.length, "group")}`;
+    const isPaged = groups.length > GROUPS_AT_ONCE;
+    const range = isPaged ? `${number(first + 1)}–${number(first + shown.length)} of ` : "";
+    const summary = range + counted(groups.length, "group");
     const turn = (label, step) => {
       const disabled = !groups[first + step];
       return button(label, () => ((first += step), results.show(page())), { disabled, "data-key": label });
@@ -48,7 +50,7 @@ export function duplicatesView(scope) {
       h(
         "div.pager",
         h("p", { role: "status" }, `${summary} of facts that say nearly the same. Keeping one retires the others.`),
-        groups.length > GROUPS_AT_ONCE && [turn("Previous", -GROUPS_AT_ONCE), turn("Next", GROUPS_AT_ONCE)],
+        isPaged && [turn("Previous", -GROUPS_AT_ONCE), turn("Next", GROUPS_AT_ONCE)],
         again,
       ),
       shown.filter((facts) => facts.length).map(group),
@@ -76,5 +78,5 @@ export function duplicatesView(scope) {
   }
 
   compare(); // only once, since a large scope keeps a search worker busy
-  return { element: h("div.view", results.element) };
+  return { element: h("div.view.duplicates", results.element) };
 }

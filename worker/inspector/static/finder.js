@@ -9,6 +9,7 @@ import { opener } from "./rows.js";
 import { Region } from "./states.js";
 
 const SHOWN = 5;
+const NEAREST = { unrestricted: true, rerank: false }; // The reranker would keep only what answers the query.
 
 /** A search box. `options()` gives the search's scope and kinds, and `render` shows the memories found. */
 export function finder(label, options, render) {
@@ -18,8 +19,8 @@ export function finder(label, options, render) {
   function search(query = input.value.trim()) {
     if (!query) return results.show();
     const find = async (signal) => {
-      const found = await ask("search", { ...options(), query, limit: SHOWN, unrestricted: true }, signal);
-      return render([...found.facts, ...found.skills]);
+      const found = await ask("search", { ...options(), query, limit: SHOWN, ...NEAREST }, signal);
+      return render([...found.facts, ...found.skills].sort((one, other) => other.relevance - one.relevance).slice(0, SHOWN));
     };
     results.load("Searching…", find, "search");
   }

@@ -6,7 +6,7 @@ export const number = (value) => value.toLocaleString("en-US");
 
 export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 
-export const decimal = (value) => value?.toFixed(2).replace("-", "−") ?? "–";
+export const decimal = (value, digits = 2) => value.toFixed(digits).replace("-", "−");
 
 /** The day in UTC, which is also what the prompt block gives. */
 export const day = (moment) => (moment ? new Date(moment).toISOString().slice(0, 10) : "");

@@ -7,7 +7,7 @@ import { prose } from "./format.js";
 export const REFUSED = "The server refused this token.";
 
 export function gate(enter, reason = "") {
-  const input = h("input", { type: "password", autocomplete: "current-password", required: true, autofocus: true });
+  const input = h("input", { type: "password", required: true, autofocus: true });
   const problem = h("p.problem", { role: "alert" }, reason);
   const submit = h("button.primary", "Open the inspector");
 

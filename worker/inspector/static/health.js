@@ -44,6 +44,7 @@ function update(board, sections) {
 function sections({ overview, switch: switching, parked }) {
   return [
     verdict(overview),
+    fullRedis(overview),
     switching && progress(switching),
     ...[queues, latency, workers, profiles].map((section) => section(overview)),
     parkedWork(parked, overview),
@@ -60,6 +61,14 @@ function verdict({ ready, why_not_ready, memories, scopes }) {
     !ready && h("span", prose(why_not_ready)),
     h("span.note", `${counted(memories, "memory", "memories")} in ${counted(scopes, "scope")}`),
   );
+}
+
+function fullRedis({ no_room_for, postponed_calls }) {
+  const causes = [
+    no_room_for.length > 0 && `Redis is nearly full, and has no room for ${no_room_for.join(", ")}. `,
+    postponed_calls > 0 && `Writes sent through Celery that wait for room: ${number(postponed_calls)}.`,
+  ];
+  return causes.some(Boolean) && h("p.banner.bad.across", causes);
 }
 
 function progress({ active, building, memories, embedded, waiting_for, stuck }) {

@@ -3,8 +3,10 @@
 import { parseJson } from "./api.js";
 import { button, h } from "./dom.js";
 
+const withHint = (label, hint) => [label, hint && [" ", h("span.note", hint)]];
+
 function labelled(label, hint, control) {
-  return h("label.field", h("span", label, hint && h("span.note", hint)), control);
+  return h("label.field", h("span", withHint(label, hint)), control);
 }
 
 /** A browser rewrites line breaks in a control, which must not count as an edit. */
@@ -25,7 +27,7 @@ export function numberInput(label, placeholder) {
 
 export function checkInput(label, checked, hint) {
   const control = h("input", { type: "checkbox", checked });
-  const element = h("label.check", control, h("span", label, h("span.note", hint)));
+  const element = h("label.check", control, h("span", withHint(label, hint)));
   return { element, read: () => control.checked };
 }
 
@@ -68,7 +70,7 @@ export function listInput(label, values, { item, hint, short = false }) {
 
   values.forEach(append);
   return {
-    element: h("fieldset.field", h("legend", label, hint && h("span.note", hint)), items),
+    element: h("fieldset.field", h("legend", withHint(label, hint)), items),
     read: () => [...readers.values()].map((read) => read()).filter(Boolean),
   };
 }

@@ -1,7 +1,7 @@
 // The view that runs a turn, and shows what became of every candidate.
 
 import { ask } from "./api.js";
-import { candidateTables, foundTable } from "./candidates.js";
+import { candidateTables, foundTable, lostBetween } from "./candidates.js";
 import { Changes } from "./changes.js";
 import { button, card, fill, form, h } from "./dom.js";
 import { editMemory } from "./editor.js";
@@ -26,7 +26,6 @@ export function turnView(scope) {
   const results = new Region();
   const prompt = h("div");
   let last; // What the candidates on screen came from: the turn, its selection and the actions on them.
-  let changedMemory;
 
   const missing = finder(
     "Expected another memory? Search for it",
@@ -35,31 +34,30 @@ export function turnView(scope) {
   );
 
   function changesIn(owner) {
-    return new Changes(owner, (id) => {
-      changedMemory = { scope: owner, id };
-      run(last.turn);
-    });
+    return new Changes(owner, (id) => run(last.turn, { scope: owner, id }));
   }
 
-  function run(turn) {
+  function run(turn, changed = undefined) {
     const select = async (signal) => {
       const selection = await ask("select", { ...turn, scope, explain: true }, signal).catch((error) => {
         if (!signal.aborted) clear();
         throw error;
       });
       signal.throwIfAborted();
+      const lost = changed ? lostBetween(last.selection, selection) : [];
       last = {
         scope,
         turn,
         selection,
-        changed: changedMemory,
+        changed,
+        lost,
         open: (memory) => editMemory(changesIn(memory.scope), memory.id),
         teach: (memory) => attempt(() => changesIn(memory.scope).addExample(memory.id, turn.message)),
       };
       fill(prompt, promptCard(selection.prompt));
       missing.element.hidden = false;
       missing.search();
-      return [summary(selection), selection.warnings.map(warning), candidateTables(last)];
+      return [summary(selection), lost.length > 0 && losses(lost), selection.warnings.map(warning), candidateTables(last)];
     };
     results.load("Running the turn…", select, "rerank");
   }
@@ -69,14 +67,9 @@ export function turnView(scope) {
     missing.element.hidden = true;
   }
 
-  function submit() {
-    changedMemory = undefined;
-    run(readAll({ message, history, ...options }));
-  }
-
   const turnForm = form(
     ".card.fields",
-    submit,
+    () => run(readAll({ message, history, ...options })),
     history.element,
     message.element,
     h("details", h("summary", "Options"), h("div.fields.options", Object.values(options).map((input) => input.element))),
@@ -102,6 +95,11 @@ function summary({ facts, skills, explain, pairs_scored, timings, status }) {
     h("span.note", `${counted(explain.length, "candidate")}, ${counted(pairs_scored, "pair")} reranked`),
     h("span.note.timings", { title: stages.join(", ") }, timings.total != null && duration(timings.total)),
   );
+}
+
+function losses(memories) {
+  const ids = memories.map(({ id }, n) => [n > 0 && ", ", identifier(id)]);
+  return banner("warn", "No longer selected after this change: ", ids);
 }
 
 function warning({ code, message, memory_id }) {
