@@ -17,7 +17,9 @@ export class ApiError extends Error {
 }
 
 export function get(route, query = {}, signal = undefined) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((one) => [name, one]));
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values ?? []].flat().map((one) => [name, one]),
+  );
   return send(`${route}?${new URLSearchParams(pairs)}`, { signal });
 }
 
@@ -53,7 +55,10 @@ async function send(path, options) {
   }
   if (response.status === 401) window.dispatchEvent(new Event("token-refused"));
   if (!response.headers.get("Content-Type")?.startsWith("application/json")) {
-    throw new ApiError(response.status, `The server, or a proxy before it, answered with status ${response.status}.`);
+    throw new ApiError(
+      response.status,
+      `The server, or a proxy before it, answered with status ${response.status}.`,
+    );
   }
   const reply = parseJson(text);
   if (!response.ok) throw new ApiError(response.status, reply.message);

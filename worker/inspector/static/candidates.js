@@ -22,7 +22,12 @@ const FATES = {
 const ADDED = "It may update a selected fact, the message calls the skill by name, or the turn has Fill on.";
 // An example raises relevance. It does nothing for a memory that something else kept out.
 const HELPED_BY_AN_EXAMPLE = ["below_threshold", "over_limit", "screened", "not_shortlisted"];
-const COLUMNS = [["Memory", "main"], ["Relevance", "relevance"], ["Threshold", "figure"], ["Fate", "fate"]];
+const COLUMNS = [
+  ["Memory", "main"],
+  ["Relevance", "relevance"],
+  ["Threshold", "figure"],
+  ["Fate", "fate"],
+];
 
 const isSame = (one, other) => one.scope === other?.scope && one.id === other.id;
 const isSelected = ({ fate }) => fate === "selected" || fate === "pinned";
@@ -35,12 +40,13 @@ export function lostBetween(before, after) {
 
 /**
  * `run` has a turn's `scope`, `turn` and `selection`, and what `open` and `teach` do with a memory. If it
- * follows a change, it also has the `changed` memory, and those that the selection `lost`.
+ * follows a change, it also has the `changed` memory.
  */
 export function candidateTables(run) {
   const candidates = candidatesOf(run.selection);
   if (!candidates.length) {
-    const hint = "The scope has no live fact or skill that this turn could use. Check the scope's name and the tags.";
+    const hint =
+      "The scope has no live fact or skill that this turn could use. Check the scope's name and the tags.";
     return h("div.card", empty("No candidates", hint));
   }
   return Object.entries({ fact: "Facts", skill: "Skills" }).map(([kind, title]) => {
@@ -60,9 +66,15 @@ export function foundTable(memories, run) {
       score: null,
       fate: whyAbsent(memory, run.turn),
     };
-  const note = "Not here either? It may be retired or not embedded yet: look for its exact text under Memories.";
+  const note =
+    "Not here either? It may be retired or not embedded yet: look for its exact text under Memories.";
   const rows = memories.map(inTurn);
-  return card("Found by search", "", rows.length > 0 && candidateTable(rows, COLUMNS, run), h("p.note", note));
+  return card(
+    "Found by search",
+    "",
+    rows.length > 0 && candidateTable(rows, COLUMNS, run),
+    h("p.note", note),
+  );
 }
 
 function whyAbsent(memory, { tags }) {
@@ -72,15 +84,19 @@ function whyAbsent(memory, { tags }) {
 
 /** Pinned facts, then the selected candidates, then the rest by relevance. */
 function candidatesOf({ facts, explain }) {
-  const pinned = facts.filter((fact) => fact.pinned).map((fact) => ({ ...fact, pinned: false, fate: "pinned" }));
+  const pinned = facts
+    .filter((fact) => fact.pinned)
+    .map((fact) => ({ ...fact, pinned: false, fate: "pinned" }));
   const rank = ({ relevance }) => relevance ?? -Number.MAX_VALUE;
   const others = explain.filter((candidate) => !pinned.some((fact) => isSame(fact, candidate)));
-  return [...pinned, ...others.toSorted((one, other) => isSelected(other) - isSelected(one) || rank(other) - rank(one))];
+  return [
+    ...pinned,
+    ...others.toSorted((one, other) => isSelected(other) - isSelected(one) || rank(other) - rank(one)),
+  ];
 }
 
 function candidateTable(candidates, columns, run) {
   const axis = new Axis(candidatesOf(run.selection));
-  const isLost = (candidate) => run.lost.some((memory) => isSame(memory, candidate));
   const row = (candidate) => {
     const [tone, meaning] = FATES[candidate.fate] ?? [];
     const teach = button("Add as example", () => run.teach(candidate), {
@@ -89,10 +105,13 @@ function candidateTable(candidates, columns, run) {
       "data-key": `open ${candidate.id}`, // After the turn has run again, the memory's text has the focus.
     });
     return [
-      [opener(candidate, () => run.open(candidate)), marks(candidate), isLost(candidate) && chip("was selected", "warn", "Before your change"), evidence(candidate, run.scope)],
+      [opener(candidate, () => run.open(candidate)), marks(candidate), evidence(candidate, run.scope)],
       axis.meter(candidate),
       axis.figure(candidate.threshold),
-      [chip(candidate.fate.replaceAll("_", " "), tone, meaning), HELPED_BY_AN_EXAMPLE.includes(candidate.fate) && teach],
+      [
+        chip(candidate.fate.replaceAll("_", " "), tone, meaning),
+        HELPED_BY_AN_EXAMPLE.includes(candidate.fate) && teach,
+      ],
     ];
   };
   const element = table(".candidates", columns, candidates.map(row));
@@ -103,7 +122,10 @@ function candidateTable(candidates, columns, run) {
   return element;
 }
 
-function evidence({ scope, id, fate, relevance, threshold, dense_rank, lexical_rank, cosine, score }, ownScope) {
+function evidence(
+  { scope, id, fate, relevance, threshold, dense_rank, lexical_rank, cosine, score },
+  ownScope,
+) {
   const parts = [
     [scope !== ownScope && [identifier(scope), " / "], identifier(id)],
     dense_rank != null && `#${dense_rank} by meaning`,
@@ -112,5 +134,8 @@ function evidence({ scope, id, fate, relevance, threshold, dense_rank, lexical_r
     score != null && `reranker ${decimal(score)}`,
     fate === "selected" && relevance < threshold && h("abbr", { title: ADDED }, "added below its threshold"),
   ];
-  return h("div.evidence", parts.filter(Boolean).map((part) => h("span", part)));
+  return h(
+    "div.evidence",
+    parts.filter(Boolean).map((part) => h("span", part)),
+  );
 }

@@ -45,7 +45,11 @@ export class Changes {
   async addExample(id, message) {
     const memory = await this.read(id);
     if (memory.examples.includes(message)) return notify("That message is already one of its examples.");
-    await this.#update([memory], { examples: [...memory.examples, message] }, "Added the message to its examples.");
+    await this.#update(
+      [memory],
+      { examples: [...memory.examples, message] },
+      "Added the message to its examples.",
+    );
   }
 
   /** Resolves to false if the user thinks better of it. */
@@ -62,7 +66,10 @@ export class Changes {
     for (const { id } of memories) await this.#write(id, fields);
     notify(message, async () => {
       for (const before of memories) {
-        await this.#write(before.id, Object.fromEntries(Object.keys(fields).map((name) => [name, before[name]])));
+        await this.#write(
+          before.id,
+          Object.fromEntries(Object.keys(fields).map((name) => [name, before[name]])),
+        );
       }
       notify("Undone.");
     });

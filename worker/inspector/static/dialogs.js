@@ -23,7 +23,13 @@ export function closed(dialog) {
 export async function confirm(question, consequence, verb) {
   const cancel = button("Cancel", () => dialog.close(), { autofocus: true });
   const proceed = button(verb, () => dialog.close("yes"), { kind: "danger" });
-  const dialog = openDialog(".small", question, h("h2", question), h("p", consequence), h("footer", cancel, proceed));
+  const dialog = openDialog(
+    ".small",
+    question,
+    h("h2", question),
+    h("p", consequence),
+    h("footer", cancel, proceed),
+  );
   await closed(dialog);
   return dialog.returnValue === "yes";
 }

@@ -38,8 +38,22 @@ export function table(selector, columns, rows) {
   const cell = (tag, content, n) => h([tag, ...described[n].slice(1)].join("."), content);
   return h(
     `table${selector}`,
-    h("thead", h("tr", described.map(([heading], n) => cell("th", heading, n)))),
-    h("tbody", rows.map((row) => h("tr", row.map((content, n) => cell("td", content, n))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        described.map(([heading], n) => cell("th", heading, n)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((content, n) => cell("td", content, n)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -55,7 +69,9 @@ export function card(title, note, ...children) {
 /** Give the focus to the element that has taken the place of `old`, which is the one with its `data-key`. */
 export function refocus(root, old, fallback = undefined) {
   const keyed = [...root.querySelectorAll("[data-key]:enabled")];
-  (keyed.find((element) => element.dataset.key === old.dataset.key) ?? fallback)?.focus({ preventScroll: true });
+  (keyed.find((element) => element.dataset.key === old.dataset.key) ?? fallback)?.focus({
+    preventScroll: true,
+  });
 }
 
 /** A short label. `tone` is "good", "warn", "bad" or "neutral". */

@@ -12,7 +12,12 @@ import { empty, Region } from "./states.js";
 const GROUPS_AT_ONCE = 25;
 const FACTS_OF_A_GROUP = 20;
 const DEADLINE_SECONDS = 300;
-const COLUMNS = [["Fact", "main"], ["Id", "wide"], ["Created", "wide"], ["", "act"]];
+const COLUMNS = [
+  ["Fact", "main"],
+  ["Id", "wide"],
+  ["Created", "wide"],
+  ["", "act"],
+];
 
 export function duplicatesView(scope) {
   const results = new Region();
@@ -37,7 +42,11 @@ export function duplicatesView(scope) {
 
   function page() {
     const again = button("Compare again", compare, { "data-key": "again" });
-    if (!groups.length) return h("div.card", empty("No near-duplicates", "No two live facts of this scope say nearly the same.", again));
+    if (!groups.length)
+      return h(
+        "div.card",
+        empty("No near-duplicates", "No two live facts of this scope say nearly the same.", again),
+      );
     const shown = groups.slice(first, first + GROUPS_AT_ONCE);
     const isPaged = groups.length > GROUPS_AT_ONCE;
     const range = isPaged ? `${number(first + 1)}–${number(first + shown.length)} of ` : "";
@@ -49,7 +58,11 @@ export function duplicatesView(scope) {
     return [
       h(
         "div.pager",
-        h("p", { role: "status" }, `${summary} of facts that say nearly the same. Keeping one retires the others.`),
+        h(
+          "p",
+          { role: "status" },
+          `${summary} of facts that say nearly the same. Keeping one retires the others.`,
+        ),
         isPaged && [turn("Previous", -GROUPS_AT_ONCE), turn("Next", GROUPS_AT_ONCE)],
         again,
       ),
@@ -68,12 +81,21 @@ export function duplicatesView(scope) {
         : ["Keep this one", () => changes.retire(others, fact.id)];
       const action = button(label, () => attempt(change), { "data-key": `change ${fact.id}` });
       const link = opener(fact, () => editMemory(changes, fact.id));
-      return [[link, marks(fact)], identifier(fact.id), day(fact.created_at), (fact.replaced_by || others.length > 0) && action];
+      return [
+        [link, marks(fact)],
+        identifier(fact.id),
+        day(fact.created_at),
+        (fact.replaced_by || others.length > 0) && action,
+      ];
     };
     return h(
       "div.card.group",
       table(".memories", COLUMNS, shown.map(row)),
-      hidden > 0 && h("p.note", `${number(hidden)} older facts are in this group too. They come up once these are reviewed.`),
+      hidden > 0 &&
+        h(
+          "p.note",
+          `${number(hidden)} older facts are in this group too. They come up once these are reviewed.`,
+        ),
     );
   }
 

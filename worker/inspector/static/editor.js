@@ -9,7 +9,16 @@ import { checkInput, jsonInput, listInput, momentInput, readAll, textInput } fro
 import { banner, Region } from "./states.js";
 
 const EDITABLE_CHARACTERS = 200_000; // A longer text area makes the tab hang.
-const NEW_FACT = { kind: "fact", text: "", examples: [], tags: [], pinned: false, sensitive: false, expires_at: null, metadata: {} };
+const NEW_FACT = {
+  kind: "fact",
+  text: "",
+  examples: [],
+  tags: [],
+  pinned: false,
+  sensitive: false,
+  expires_at: null,
+  metadata: {},
+};
 
 export async function editMemory(changes, id) {
   const panel = new Panel("Memory");
@@ -56,8 +65,18 @@ class Panel {
       return Object.fromEntries(Object.entries(readAll(inputs)).filter(isEdit));
     };
     const submit = () => this.finish(() => Object.keys(edits()).length && save(edits()));
-    const buttons = h("div.buttons", h("button.primary", "Save"), button("Cancel", () => this.leave()), h("span.gap"), actions);
-    const fields = h("div.fields", above, Object.values(inputs).map((input) => input.element));
+    const buttons = h(
+      "div.buttons",
+      h("button.primary", "Save"),
+      button("Cancel", () => this.leave()),
+      h("span.gap"),
+      actions,
+    );
+    const fields = h(
+      "div.fields",
+      above,
+      Object.values(inputs).map((input) => input.element),
+    );
     fields.oninput = () => (this.#edited = true);
     return form("", submit, fields, h("footer", this.#problem, buttons));
   }
@@ -84,7 +103,8 @@ class Panel {
 }
 
 function inputsOf(memory) {
-  const examples = () => listInput("Examples", memory.examples, { item: "example", hint: "Messages that should bring it up" });
+  const examples = () =>
+    listInput("Examples", memory.examples, { item: "example", hint: "Messages that should bring it up" });
   const own = {
     fact: () => ({
       text: textInput("Text", memory.text, { required: true }),
@@ -99,7 +119,10 @@ function inputsOf(memory) {
       body: longInput("Body", memory.body),
       manual: checkInput("Manual", memory.manual, "Selected only when the message names it"),
     }),
-    document: () => ({ title: textInput("Title", memory.title, { rows: 1 }), text: longInput("Text", memory.text) }),
+    document: () => ({
+      title: textInput("Title", memory.title, { rows: 1 }),
+      text: longInput("Text", memory.text),
+    }),
   };
   return {
     ...own[memory.kind](),
@@ -122,7 +145,10 @@ function record(memory) {
     ["created", memory.created_at ? minute(memory.created_at) : "unknown"],
     ["updated", memory.updated_at ? minute(memory.updated_at) : "unknown"],
   ];
-  return h("dl.record", entries.map(([term, value]) => [h("dt", term), h("dd", value)]));
+  return h(
+    "dl.record",
+    entries.map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
 }
 
 async function successor(changes, id, signal) {
@@ -135,7 +161,8 @@ async function successor(changes, id, signal) {
 }
 
 function actions(panel, changes, memory) {
-  const action = (label, change) => button(label, () => panel.finish(async () => (await panel.mayDiscard()) && change()));
+  const action = (label, change) =>
+    button(label, () => panel.finish(async () => (await panel.mayDiscard()) && change()));
   const retire = async () => {
     const id = await pickSuccessor(changes.scope, memory);
     return Boolean(id) && changes.retire([memory], id);

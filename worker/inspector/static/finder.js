@@ -20,7 +20,11 @@ export function finder(label, options, render) {
     if (!query) return results.show();
     const find = async (signal) => {
       const found = await ask("search", { ...options(), query, limit: SHOWN, ...NEAREST }, signal);
-      return render([...found.facts, ...found.skills].sort((one, other) => other.relevance - one.relevance).slice(0, SHOWN));
+      return render(
+        [...found.facts, ...found.skills]
+          .sort((one, other) => other.relevance - one.relevance)
+          .slice(0, SHOWN),
+      );
     };
     results.load("Searching…", find, "search");
   }
@@ -47,7 +51,11 @@ export async function pickSuccessor(scope, fact) {
     h("h2", "Which fact replaces it?"),
     h("p.note", "A retired fact is kept and can be restored, but is never selected."),
     element,
-    h("footer", button("Cancel", () => dialog.close()), button("Nothing replaces it", () => dialog.close(NOTHING))),
+    h(
+      "footer",
+      button("Cancel", () => dialog.close()),
+      button("Nothing replaces it", () => dialog.close(NOTHING)),
+    ),
   );
   search(fact.text);
   await closed(dialog);

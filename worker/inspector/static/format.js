@@ -19,7 +19,8 @@ export function duration(milliseconds) {
   return `${number(Math.round(milliseconds / 60_000))} min`;
 }
 
-export const clip = (text, length) => (text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text);
+export const clip = (text, length) =>
+  text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
 
 /** A message in which `commands` are set as code. Not for a memory's text. */
 export const prose = (message) => message.split("`").map((part, n) => (n % 2 ? h("code", part) : part));

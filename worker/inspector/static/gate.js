@@ -14,7 +14,10 @@ export function gate(enter, reason = "") {
   async function check() {
     token.set(input.value.trim());
     submit.disabled = true;
-    const error = await get("scopes", { limit: 1 }).then(() => null, (error) => error);
+    const error = await get("scopes", { limit: 1 }).then(
+      () => null,
+      (error) => error,
+    );
     submit.disabled = false;
     // A 503 comes from behind the token's check, and each view reports it.
     if (!error || error.status === 503) return enter();

@@ -38,7 +38,9 @@ export function healthView() {
 /** Replace only the sections that differ, so that the focus and selected text survive a refresh. */
 function update(board, sections) {
   if (board.children.length !== sections.length) return fill(board, sections);
-  sections.forEach((section, n) => section.isEqualNode(board.children[n]) || board.children[n].replaceWith(section));
+  sections.forEach(
+    (section, n) => section.isEqualNode(board.children[n]) || board.children[n].replaceWith(section),
+  );
 }
 
 function sections({ overview, switch: switching, parked }) {
@@ -68,13 +70,15 @@ function fullRedis({ no_room_for, postponed_calls }) {
     no_room_for.length > 0 && `Redis is nearly full, and has no room for ${no_room_for.join(", ")}. `,
     postponed_calls > 0 && `Writes sent through Celery that wait for room: ${number(postponed_calls)}.`,
   ];
-  return causes.some(Boolean) && h("p.banner.bad.across", causes);
+  return causes.some(Boolean) && h("div.banner.bad.across", causes);
 }
 
 function progress({ active, building, memories, embedded, waiting_for, stuck }) {
   const section = card(
     `Switching from ${active.name} to ${building.name}`,
-    stuck ? chip("needs you", "warn") : `${number(embedded)} of ${counted(memories, "memory", "memories")} embedded`,
+    stuck
+      ? chip("needs you", "warn")
+      : `${number(embedded)} of ${counted(memories, "memory", "memories")} embedded`,
     h("progress", { max: memories || 1, value: memories ? embedded : 1, "aria-label": "Memories embedded" }),
     waiting_for.map((cause) => note(`Waiting for ${cause}`)),
   );
@@ -94,10 +98,18 @@ function queues({ queues }) {
 }
 
 function latency({ latency }) {
-  const row = ([queue, { samples, p50, p95, p99 }]) => [JOBS[queue], number(samples), ...[p50, p95, p99].map(duration)];
+  const row = ([queue, { samples, p50, p95, p99 }]) => [
+    JOBS[queue],
+    number(samples),
+    ...[p50, p95, p99].map(duration),
+  ];
   const rows = Object.entries(latency).map(row);
   const columns = ["Job", ...["Samples", "p50", "p95", "p99"].map(figure)];
-  return card("Latency", "From submission to the answer", rows.length ? table("", columns, rows) : note("No turn or search has run yet."));
+  return card(
+    "Latency",
+    "From submission to the answer",
+    rows.length ? table("", columns, rows) : note("No turn or search has run yet."),
+  );
 }
 
 function workers({ workers }) {
@@ -109,17 +121,31 @@ function workers({ workers }) {
     chip(state, ready ? "good" : error ? "bad" : "warn"),
   ];
   const columns = [["Worker", "main"], ["Queue", "wide"], figure("Lanes"), ["Precision", "wide"], "State"];
-  return card("Workers", "", workers.length ? table("", columns, workers.map(row)) : note("No worker is running. `recallq up` starts them all."));
+  return card(
+    "Workers",
+    "",
+    workers.length
+      ? table("", columns, workers.map(row))
+      : note("No worker is running. `recallq up` starts them all."),
+  );
 }
 
 function profiles({ revisions, screen }) {
-  const rows = Object.entries(revisions).map(([state, { name, revision, embedded }]) => [name, state, identifier(revision), number(embedded)]);
+  const rows = Object.entries(revisions).map(([state, { name, revision, embedded }]) => [
+    name,
+    state,
+    identifier(revision),
+    number(embedded),
+  ]);
   const columns = ["Profile", "State", ["Revision", "wide"], figure("Embedded")];
   return card(
     "Profiles",
     "",
     rows.length ? table("", columns, rows) : note("The first worker to start records its profile."),
-    screen && note(`The screen kept ${(100 * screen.kept_share).toFixed(1)}% of ${counted(screen.audited_picks, "audited pick")}${screen.switched_off ? ", and has switched itself off" : ""}.`),
+    screen?.audited_picks > 0 &&
+      note(
+        `The screen kept ${(100 * screen.kept_share).toFixed(1)}% of ${counted(screen.audited_picks, "audited pick")}${screen.switched_off ? ", and has switched itself off" : ""}.`,
+      ),
   );
 }
 
@@ -128,12 +154,20 @@ function parkedWork(parked, { revisions }) {
   const byRevision = new Map(Object.values(revisions).map((live) => [live.revision, live.parked]));
   const total = [...byRevision.values()].reduce((sum, count) => sum + count, 0);
   const open = (scope, id) => editMemory(new Changes(scope, () => {}), id);
-  const row = ({ scope, id, reason }) => [button(identifier(id), () => open(scope, id), { kind: "row-link" }), identifier(scope), prose(reason)];
+  const row = ({ scope, id, reason }) => [
+    button(identifier(id), () => open(scope, id), { kind: "row-link" }),
+    identifier(scope),
+    prose(reason),
+  ];
   const section = card(
     "Parked work",
     total > parked.length && `The first ${parked.length} of ${number(total)}`,
     parked.length > 0 && table("", ["Memory", "Scope", ["Reason", "main"]], parked.map(row)),
-    note(parked.length ? "These could not be embedded. Edit or forget them, or run `recallq retry`." : "Nothing is parked."),
+    note(
+      parked.length
+        ? "These could not be embedded. Edit or forget them, or run `recallq retry`."
+        : "Nothing is parked.",
+    ),
   );
   section.classList.add("across");
   return section;

@@ -22,7 +22,10 @@ export function textInput(label, value, { hint, ...properties } = {}) {
 
 export function numberInput(label, placeholder) {
   const control = h("input", { type: "number", min: 0, placeholder });
-  return { element: labelled(label, "", control), read: () => (control.value ? control.valueAsNumber : null) };
+  return {
+    element: labelled(label, "", control),
+    read: () => (control.value ? control.valueAsNumber : null),
+  };
 }
 
 export function checkInput(label, checked, hint) {
@@ -32,8 +35,14 @@ export function checkInput(label, checked, hint) {
 }
 
 export function momentInput(label, value) {
-  const control = h("input", { type: "datetime-local", value: value ? new Date(value).toISOString().slice(0, 16) : "" });
-  return { element: labelled(label, "UTC", control), read: reader(control, value, (text) => (text ? `${text}Z` : null)) };
+  const control = h("input", {
+    type: "datetime-local",
+    value: value ? new Date(value).toISOString().slice(0, 16) : "",
+  });
+  return {
+    element: labelled(label, "UTC", control),
+    read: reader(control, value, (text) => (text ? `${text}Z` : null)),
+  };
 }
 
 export function jsonInput(label, value) {
@@ -43,7 +52,7 @@ export function jsonInput(label, value) {
     try {
       return parseJson(edited.trim() || "{}");
     } catch (error) {
-      throw new Error(`${label} is not JSON: ${error.message}`);
+      throw new Error(`${label} is not JSON: ${error.message}`, { cause: error });
     }
   };
   return { element: labelled(label, "JSON", control), read: reader(control, value, parse) };
@@ -60,9 +69,14 @@ export function listInput(label, values, { item, hint, short = false }) {
     const remove = () => {
       readers.delete(control);
       row.remove();
+      items.dispatchEvent(new Event("input", { bubbles: true }));
       add.focus();
     };
-    const row = h("div.item", control, button("×", remove, { kind: "quiet", "aria-label": `Remove ${item}` }));
+    const row = h(
+      "div.item",
+      control,
+      button("×", remove, { kind: "quiet", "aria-label": `Remove ${item}` }),
+    );
     readers.set(control, reader(control, value));
     add.before(row);
     return control;

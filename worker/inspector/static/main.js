@@ -22,7 +22,10 @@ window.addEventListener("token-refused", () => {
   if (app.querySelector(".gate")) return;
   token.clear();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  fill(app, gate(() => location.reload(), REFUSED));
+  fill(
+    app,
+    gate(() => location.reload(), REFUSED),
+  );
   app.querySelector("input").focus();
 });
 document.addEventListener("keydown", handleKey);

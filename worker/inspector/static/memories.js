@@ -1,7 +1,7 @@
 // The view that lists, searches and filters a scope's memories.
 
 import { Changes } from "./changes.js";
-import { button, fill, form, h, table } from "./dom.js";
+import { button, form, h, table } from "./dom.js";
 import { editMemory, writeFact } from "./editor.js";
 import { counted, day, number } from "./format.js";
 import { select } from "./inputs.js";
@@ -10,20 +10,38 @@ import { attempt } from "./notices.js";
 import { identifier, marks, opener, tags } from "./rows.js";
 import { banner, empty, Region } from "./states.js";
 
-const COLUMNS = [["Memory", "main"], ["Tags", "tags"], ["Id", "wide"], ["Kind", "wide"], ["Created", "wide"], ["", "act"]];
+const COLUMNS = [
+  ["Memory", "main"],
+  ["Tags", "tags"],
+  ["Id", "wide"],
+  ["Kind", "wide"],
+  ["Created", "wide"],
+  ["", "act"],
+];
 
 export function memoriesView(scope) {
   const query = h("input", { type: "search", placeholder: "Search, then Enter", "aria-label": "Search" });
   const how = select("Search by", { meaning: "By meaning", exact: "Exact text" });
   const kind = select("Kind", { "": "All kinds", fact: "Facts", skill: "Skills", document: "Documents" });
-  const state = select("State", { "": "Any state", live: "Live", retired: "Retired", pinned: "Pinned", sensitive: "Sensitive" });
+  const state = select("State", {
+    "": "Any state",
+    live: "Live",
+    retired: "Retired",
+    pinned: "Pinned",
+    sensitive: "Sensitive",
+  });
   const tag = h("input.tag-filter", { placeholder: "Tag", "aria-label": "Tag" });
   const results = new Region();
   const changes = new Changes(scope, takeIn);
   let listing, total, first;
 
   function start() {
-    const filter = { query: query.value.trim(), exact: how.value === "exact", kind: kind.value, state: state.value };
+    const filter = {
+      query: query.value.trim(),
+      exact: how.value === "exact",
+      kind: kind.value,
+      state: state.value,
+    };
     listing = new Listing(scope, { ...filter, tag: tag.value });
     turnTo(0);
   }
@@ -32,7 +50,8 @@ export function memoriesView(scope) {
     const shown = listing;
     const read = async (signal, report) => {
       const count = await shown.count(signal);
-      const progress = () => shown.scanned && report(`Read ${number(shown.read)} of ${number(count)} memories…`);
+      const progress = () =>
+        shown.scanned && report(`Read ${number(shown.read)} of ${number(count)} memories…`);
       await shown.reach(position + PAGE, signal, progress);
       [total, first] = [count, position < shown.memories.length ? position : Math.max(0, position - PAGE)];
       return page();
@@ -52,13 +71,15 @@ export function memoriesView(scope) {
     if (!memories.length) return nothing();
     return [
       h("div.pager", h("p", { role: "status" }, summary(memories.length)), !listing.ranked && pageButtons()),
-      listing.answered === false && banner("warn", "Nothing answers this search. These are only the nearest."),
+      listing.answered === false &&
+        banner("warn", "Nothing answers this search. These are only the nearest."),
       table(".memories", COLUMNS, memories.map(row)),
     ];
   }
 
   function summary(shown) {
-    if (listing.ranked) return `${counted(shown, "result")}, best first in each kind. Retired facts need “Exact text”.`;
+    if (listing.ranked)
+      return `${counted(shown, "result")}, best first in each kind. Retired facts need “Exact text”.`;
     const range = `${number(first + 1)}–${number(first + shown)}`;
     if (!listing.scanned) return `${range} of ${counted(total, "memory", "memories")}, newest first`;
     const among = listing.complete ? "" : `the newest ${number(listing.read)} of `;
@@ -76,7 +97,14 @@ export function memoriesView(scope) {
 
   function row(memory) {
     const link = opener(memory, () => editMemory(changes, memory.id));
-    return [[link, marks(memory)], tags(memory), identifier(memory.id), memory.kind, day(memory.created_at), action(memory)];
+    return [
+      [link, marks(memory)],
+      tags(memory),
+      identifier(memory.id),
+      memory.kind,
+      day(memory.created_at),
+      action(memory),
+    ];
   }
 
   function action(memory) {
@@ -89,7 +117,11 @@ export function memoriesView(scope) {
 
   function nothing() {
     if (![query, kind, state, tag].some((control) => control.value)) {
-      return empty("This scope is empty", "Check its name, or store its first fact.", button("Add a fact", addFact));
+      return empty(
+        "This scope is empty",
+        "Check its name, or store its first fact.",
+        button("Add a fact", addFact),
+      );
     }
     const hint = listing.ranked
       ? "A search by meaning leaves out retired facts, and memories that are not embedded yet. “Exact text” finds them."

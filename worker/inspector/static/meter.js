@@ -12,7 +12,9 @@ const FARTHEST_LOG_ODDS = 7;
  */
 export class Axis {
   constructor(candidates) {
-    const values = candidates.flatMap(({ relevance, threshold }) => [relevance ?? [], threshold ?? []].flat());
+    const values = candidates.flatMap(({ relevance, threshold }) =>
+      [relevance ?? [], threshold ?? []].flat(),
+    );
     this.ofProbabilities = values.every((value) => value >= 0 && value <= 1);
     const positions = values.map((value) => this.#position(value));
     this.low = Math.min(...positions) - 0.5;

@@ -26,7 +26,10 @@ export function marks(memory) {
 
 export function tags({ tags }) {
   const more = tags.length - SHOWN_TAGS;
-  return [tags.slice(0, SHOWN_TAGS).map((tag) => h("bdi.tag", clip(tag, 30))), more > 0 && h("span.tag", `+${more}`)];
+  return [
+    tags.slice(0, SHOWN_TAGS).map((tag) => h("bdi.tag", clip(tag, 30))),
+    more > 0 && h("span.tag", `+${more}`),
+  ];
 }
 
 export const identifier = (id) => h("bdi.id", { title: id }, clip(id, 32));

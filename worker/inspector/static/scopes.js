@@ -11,7 +11,10 @@ const SHOWN = 50;
 export async function pickScope() {
   const choose = (scope) => dialog.close(scope);
   const choice = (scope, note) =>
-    h("li", button([h("bdi", scope), note && h("span.note", note)], () => choose(scope), { kind: "row-link" }));
+    h(
+      "li",
+      button([h("bdi", scope), note && h("span.note", note)], () => choose(scope), { kind: "row-link" }),
+    );
 
   async function list(signal) {
     const start = input.value;
@@ -20,7 +23,11 @@ export async function pickScope() {
     const scopes = page.scopes.filter((scope) => scope.startsWith(start));
     if (!start && !scopes.length) return empty("No scopes yet", "Type a name for the first.");
     return [
-      h("ul.choices", start && choice(start, "as typed"), scopes.map((scope) => choice(scope))),
+      h(
+        "ul.choices",
+        start && choice(start, "as typed"),
+        scopes.map((scope) => choice(scope)),
+      ),
       page.next_cursor && scopes.length === SHOWN && h("p.note", "There are more. Type the start of a name."),
     ];
   }
@@ -35,7 +42,12 @@ export async function pickScope() {
     spellcheck: false,
     oninput: refresh,
   });
-  const dialog = openDialog(".picker", "Choose a scope", form("", () => choose(input.value), input), results.element);
+  const dialog = openDialog(
+    ".picker",
+    "Choose a scope",
+    form("", () => choose(input.value), input),
+    results.element,
+  );
   refresh();
   await closed(dialog);
   return dialog.returnValue;

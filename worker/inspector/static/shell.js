@@ -37,7 +37,8 @@ export function shell(signOut) {
   async function openFirstScope(signal) {
     const [first] = (await get("scopes", { limit: 1 }, signal)).scopes;
     if (first) location.replace(address(view, first));
-    const hint = "A scope appears here with its first memory. Store one with `recallq remember`, or start here.";
+    const hint =
+      "A scope appears here with its first memory. Store one with `recallq remember`, or start here.";
     return first ? [] : empty("Nothing is remembered yet", hint, button("Name a scope", chooseScope));
   }
 

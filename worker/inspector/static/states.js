@@ -12,11 +12,17 @@ export function empty(title, hint, ...actions) {
 
 export function failure(error, retry) {
   const message = h("p", prose(error.message));
-  return h("div.state.failed", { role: "alert" }, h("h3", "That did not work"), message, button("Try again", retry));
+  return h(
+    "div.state.failed",
+    { role: "alert" },
+    h("h3", "That did not work"),
+    message,
+    button("Try again", retry),
+  );
 }
 
 export function banner(tone, ...content) {
-  return h(`p.banner.${tone}`, ...content);
+  return h(`div.banner.${tone}`, ...content);
 }
 
 /** A part of the page that shows the answer to its latest request, and drops the earlier ones. */

@@ -6,7 +6,7 @@ import { Changes } from "./changes.js";
 import { button, card, fill, form, h } from "./dom.js";
 import { editMemory } from "./editor.js";
 import { finder } from "./finder.js";
-import { counted, duration, prose } from "./format.js";
+import { clip, counted, duration, prose } from "./format.js";
 import { checkInput, listInput, numberInput, readAll, textInput } from "./inputs.js";
 import { attempt, notify } from "./notices.js";
 import { identifier } from "./rows.js";
@@ -18,7 +18,7 @@ export function turnView(scope) {
   const options = {
     also: listInput("Further scopes", [], { item: "scope", short: true }),
     tags: listInput("Only with one of these tags", [], { item: "tag", short: true }),
-    limit: numberInput("Most facts", "The profile's limit"),
+    limit: numberInput("Most facts", "Default"),
     max_tokens: numberInput("Most tokens", "No limit"),
     fill: checkInput("Fill", false, "Go on below the threshold"),
     exhaustive: checkInput("Exhaustive", false, "Score the whole shortlist"),
@@ -50,14 +50,18 @@ export function turnView(scope) {
         turn,
         selection,
         changed,
-        lost,
         open: (memory) => editMemory(changesIn(memory.scope), memory.id),
         teach: (memory) => attempt(() => changesIn(memory.scope).addExample(memory.id, turn.message)),
       };
       fill(prompt, promptCard(selection.prompt));
       missing.element.hidden = false;
       missing.search();
-      return [summary(selection), lost.length > 0 && losses(lost), selection.warnings.map(warning), candidateTables(last)];
+      return [
+        summary(selection),
+        lost.length > 0 && losses(lost),
+        selection.warnings.map(warning),
+        candidateTables(last),
+      ];
     };
     results.load("Running the turn…", select, "rerank");
   }
@@ -72,12 +76,25 @@ export function turnView(scope) {
     () => run(readAll({ message, history, ...options })),
     history.element,
     message.element,
-    h("details", h("summary", "Options"), h("div.fields.options", Object.values(options).map((input) => input.element))),
+    h(
+      "details",
+      h("summary", "Options"),
+      h(
+        "div.fields.options",
+        Object.values(options).map((input) => input.element),
+      ),
+    ),
     h("div.buttons", h("button.primary", "Run the turn"), h("span.note", "Ctrl or ⌘ + Enter")),
   );
   clear();
   results.show(
-    h("div.card", empty("Why did it not remember that?", "Type what the user said. Every candidate appears here, with its relevance and its fate.")),
+    h(
+      "div.card",
+      empty(
+        "Why did it not remember that?",
+        "Type what the user said. Every candidate appears here, with its relevance and its fate.",
+      ),
+    ),
   );
   return {
     element: h("div.view.turn", turnForm, h("div.outcome", missing.element, results.element), prompt),
@@ -98,8 +115,8 @@ function summary({ facts, skills, explain, pairs_scored, timings, status }) {
 }
 
 function losses(memories) {
-  const ids = memories.map(({ id }, n) => [n > 0 && ", ", identifier(id)]);
-  return banner("warn", "No longer selected after this change: ", ids);
+  const item = (memory) => h("li", h("bdi", clip(memory.name ?? memory.text, 120)));
+  return banner("warn", h("strong", "No longer selected after this change"), h("ul", memories.map(item)));
 }
 
 function warning({ code, message, memory_id }) {
