@@ -16,7 +16,7 @@ const COLUMNS = [
   ["Fact", "main"],
   ["Id", "wide"],
   ["Created", "wide"],
-  ["", "act"],
+  ["Change", "act"],
 ];
 
 export function duplicatesView(scope) {

@@ -47,10 +47,16 @@ class Panel {
   constructor(title) {
     const close = button("×", () => this.leave(), { kind: "quiet", "aria-label": "Close" });
     this.dialog = openDialog(".panel", title, h("header", h("h2", title), close), this.body.element);
-    this.dialog.addEventListener("cancel", (event) => {
+    const leave = (event) => {
       event.preventDefault();
       this.leave();
-    });
+    };
+    this.dialog.addEventListener("cancel", leave);
+    // A browser lets a page refuse `cancel` only once in a row, so a repeated Escape would lose the edits.
+    this.dialog.addEventListener(
+      "keydown",
+      (event) => event.key === "Escape" && !event.isComposing && leave(event),
+    );
   }
 
   focus() {

@@ -4,28 +4,22 @@ import { ask } from "./api.js";
 import { NOTHING } from "./changes.js";
 import { closed, openDialog } from "./dialogs.js";
 import { button, form, h } from "./dom.js";
-import { day } from "./format.js";
-import { opener } from "./rows.js";
+import { identifier, opener } from "./rows.js";
 import { Region } from "./states.js";
 
-const SHOWN = 5;
-const NEAREST = { unrestricted: true, rerank: false }; // The reranker would keep only what answers the query.
+const SUCCESSORS = 6;
+// With the reranker, a search leaves out the facts if only a skill answers it, and the other way round.
+const EVERYTHING = { unrestricted: true, rerank: false };
 
-/** A search box. `options()` gives the search's scope and kinds, and `render` shows the memories found. */
+/** A search box. `options()` gives the search's scope and options, and `render` shows its result. */
 export function finder(label, options, render) {
   const input = h("input", { type: "search", placeholder: label, "aria-label": label });
   const results = new Region();
 
   function search(query = input.value.trim()) {
     if (!query) return results.show();
-    const find = async (signal) => {
-      const found = await ask("search", { ...options(), query, limit: SHOWN, ...NEAREST }, signal);
-      return render(
-        [...found.facts, ...found.skills]
-          .sort((one, other) => other.relevance - one.relevance)
-          .slice(0, SHOWN),
-      );
-    };
+    const find = async (signal) =>
+      render(await ask("search", { ...options(), ...EVERYTHING, query }, signal));
     results.load("Searching…", find, "search");
   }
 
@@ -37,14 +31,19 @@ export function finder(label, options, render) {
 export async function pickSuccessor(scope, fact) {
   const choice = (other) => {
     const link = opener(other, () => dialog.close(other.id));
-    link.append(h("span.note", day(other.created_at)));
+    link.append(h("span.note", identifier(other.id)));
     return h("li", link);
   };
-  const render = (facts) => {
-    const others = facts.filter((other) => other.id !== fact.id);
+  // The fact matches its own text so well that the results hold no other. The candidates do.
+  const render = ({ explain }) => {
+    const others = explain.filter((other) => other.id !== fact.id).slice(0, SUCCESSORS);
     return others.length ? h("ul.choices", others.map(choice)) : h("p.note", "No other fact was found.");
   };
-  const { element, search } = finder("Search for the newer fact", () => ({ scope, kinds: ["fact"] }), render);
+  const { element, search } = finder(
+    "Search for the newer fact",
+    () => ({ scope, kinds: ["fact"], explain: true }),
+    render,
+  );
   const dialog = openDialog(
     ".picker",
     "Retire this fact",

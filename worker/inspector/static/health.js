@@ -48,8 +48,9 @@ function sections({ overview, switch: switching, parked }) {
     verdict(overview),
     fullRedis(overview),
     switching && progress(switching),
+    parked.length > 0 && parkedWork(parked, overview),
     ...[queues, latency, workers, profiles].map((section) => section(overview)),
-    parkedWork(parked, overview),
+    parked.length === 0 && parkedWork(parked, overview),
   ].filter(Boolean);
 }
 

@@ -22,6 +22,7 @@ export class Listing {
   memories = [];
   complete = false;
   read = 0;
+  warnings = [];
   #cursor = null;
 
   constructor(scope, { query, exact, kind, state, tag }) {
@@ -69,6 +70,7 @@ export class Listing {
     const options = { kinds: kind && [kind], tags, limit: 20, unrestricted: true };
     const found = await ask("search", { scope: this.scope, query: this.query, ...options }, signal);
     this.answered = found.answered;
+    this.warnings = found.warnings;
     return { memories: [...found.facts, ...found.skills, ...bestPassages(found.passages)] };
   }
 }

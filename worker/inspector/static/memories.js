@@ -8,7 +8,7 @@ import { select } from "./inputs.js";
 import { Listing, PAGE } from "./listing.js";
 import { attempt } from "./notices.js";
 import { identifier, marks, opener, tags } from "./rows.js";
-import { banner, empty, Region } from "./states.js";
+import { banner, empty, Region, warning } from "./states.js";
 
 const COLUMNS = [
   ["Memory", "main"],
@@ -16,7 +16,7 @@ const COLUMNS = [
   ["Id", "wide"],
   ["Kind", "wide"],
   ["Created", "wide"],
-  ["", "act"],
+  ["Change", "act"],
 ];
 
 export function memoriesView(scope) {
@@ -68,9 +68,10 @@ export function memoriesView(scope) {
 
   function page() {
     const memories = listing.memories.slice(first, first + PAGE);
-    if (!memories.length) return nothing();
+    if (!memories.length) return [listing.warnings.map(warning), nothing()];
     return [
       h("div.pager", h("p", { role: "status" }, summary(memories.length)), !listing.ranked && pageButtons()),
+      listing.warnings.map(warning),
       listing.answered === false &&
         banner("warn", "Nothing answers this search. These are only the nearest."),
       table(".memories", COLUMNS, memories.map(row)),
@@ -80,10 +81,11 @@ export function memoriesView(scope) {
   function summary(shown) {
     if (listing.ranked)
       return `${counted(shown, "result")}, best first in each kind. Retired facts need “Exact text”.`;
-    const range = `${number(first + 1)}–${number(first + shown)}`;
-    if (!listing.scanned) return `${range} of ${counted(total, "memory", "memories")}, newest first`;
+    const isAll = listing.complete && shown === listing.memories.length;
+    const range = isAll ? "" : `${number(first + 1)}–${number(first + shown)} of `;
+    if (!listing.scanned) return `${range}${counted(total, "memory", "memories")}, newest first`;
     const among = listing.complete ? "" : `the newest ${number(listing.read)} of `;
-    return `${range} of ${counted(listing.memories.length, "match", "matches")} in ${among}${counted(total, "memory", "memories")}`;
+    return `${range}${counted(listing.memories.length, "match", "matches")} in ${among}${counted(total, "memory", "memories")}`;
   }
 
   function pageButtons() {

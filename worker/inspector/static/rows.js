@@ -3,7 +3,7 @@
 import { button, chip, h } from "./dom.js";
 import { clip, day } from "./format.js";
 
-const SHOWN_CHARACTERS = 280;
+const SHOWN_CHARACTERS = 200;
 const SHOWN_TAGS = 4;
 
 /** A memory's text under its name or title, as the button that opens it. */

@@ -3,11 +3,12 @@
 import { get } from "./api.js";
 import { button, fill, h, refocus } from "./dom.js";
 import { prose } from "./format.js";
+import { identifier } from "./rows.js";
 
 const SLOW_MILLISECONDS = 1500;
 
 export function empty(title, hint, ...actions) {
-  return h("div.state", h("h3", title), h("p", prose(hint)), actions);
+  return h("div.state", h("h2", title), h("p", prose(hint)), actions);
 }
 
 export function failure(error, retry) {
@@ -15,7 +16,7 @@ export function failure(error, retry) {
   return h(
     "div.state.failed",
     { role: "alert" },
-    h("h3", "That did not work"),
+    h("h2", "That did not work"),
     message,
     button("Try again", retry),
   );
@@ -23,6 +24,11 @@ export function failure(error, retry) {
 
 export function banner(tone, ...content) {
   return h(`div.banner.${tone}`, ...content);
+}
+
+/** A warning of a turn or a search. */
+export function warning({ code, message, memory_id }) {
+  return banner("warn", h("code", code), " ", prose(message), " ", memory_id && identifier(memory_id));
 }
 
 /** A part of the page that shows the answer to its latest request, and drops the earlier ones. */

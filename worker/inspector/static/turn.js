@@ -6,11 +6,14 @@ import { Changes } from "./changes.js";
 import { button, card, fill, form, h } from "./dom.js";
 import { editMemory } from "./editor.js";
 import { finder } from "./finder.js";
-import { clip, counted, duration, prose } from "./format.js";
+import { clip, counted, duration } from "./format.js";
 import { checkInput, listInput, numberInput, readAll, textInput } from "./inputs.js";
 import { attempt, notify } from "./notices.js";
-import { identifier } from "./rows.js";
-import { banner, empty, Region } from "./states.js";
+import { banner, empty, Region, warning } from "./states.js";
+
+const FOUND = 5;
+
+const best = (memories) => memories.sort((one, other) => other.relevance - one.relevance).slice(0, FOUND);
 
 export function turnView(scope) {
   const message = textInput("Message", "", { required: true, placeholder: "What the user says" });
@@ -29,8 +32,8 @@ export function turnView(scope) {
 
   const missing = finder(
     "Expected another memory? Search for it",
-    () => ({ scope, also: last.turn.also, kinds: ["fact", "skill"] }),
-    (memories) => foundTable(memories, last),
+    () => ({ scope, also: last.turn.also, kinds: ["fact", "skill"], limit: FOUND }),
+    ({ facts, skills }) => foundTable(best([...facts, ...skills]), last),
   );
 
   function changesIn(owner) {
@@ -117,10 +120,6 @@ function summary({ facts, skills, explain, pairs_scored, timings, status }) {
 function losses(memories) {
   const item = (memory) => h("li", h("bdi", clip(memory.name ?? memory.text, 120)));
   return banner("warn", h("strong", "No longer selected after this change"), h("ul", memories.map(item)));
-}
-
-function warning({ code, message, memory_id }) {
-  return banner("warn", h("code", code), " ", prose(message), " ", memory_id && identifier(memory_id));
 }
 
 function promptCard(block) {
