@@ -10,7 +10,7 @@ const FATES = {
   pinned: ["good", "In every selection, without being scored."],
   selected: ["good", "It is in the prompt block."],
   below_threshold: ["neutral", "Its relevance did not reach its threshold."],
-  duplicate: ["warn", "It says nearly the same as a selected fact."],
+  duplicate: ["warn", "It only repeats a newer fact, which takes its place."],
   over_limit: ["warn", "It passed, but the limit or the tokens were used up."],
   screened: ["neutral", "It was unlikely to pass, so the reranker skipped it."],
   rejected: ["bad", "It is too long for the reranker, or its score was not a number."],

@@ -143,11 +143,13 @@ function profiles({ revisions, screen }) {
     "Profiles",
     "",
     rows.length ? table("", columns, rows) : note("The first worker to start records its profile."),
-    screen?.audited_picks > 0 &&
-      note(
-        `The screen kept ${(100 * screen.kept_share).toFixed(1)}% of ${counted(screen.audited_picks, "audited pick")}${screen.switched_off ? ", and has switched itself off" : ""}.`,
-      ),
+    screen?.audited_picks > 0 && audit(screen),
   );
+}
+
+function audit({ kept_share, audited_picks, switched_off }) {
+  const kept = `${(100 * kept_share).toFixed(1)}% of ${counted(audited_picks, "audited pick")}`;
+  return note(`The screen kept ${kept}${switched_off ? ", and has switched itself off" : ""}.`);
 }
 
 function parkedWork(parked, { revisions }) {

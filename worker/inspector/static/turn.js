@@ -37,7 +37,7 @@ export function turnView(scope) {
   );
 
   function changesIn(owner) {
-    return new Changes(owner, (id) => run(last.turn, { scope: owner, id }));
+    return new Changes(owner, (id, memory) => run(last.turn, memory && { scope: owner, id }));
   }
 
   function run(turn, changed = undefined) {
