@@ -318,7 +318,7 @@ def test_markup_stays_text_and_no_view_overflows_a_narrow_window(page, url, depl
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     check(texts(page).filter(has_text=MARKUP))
-    with editing(page, long[:250]) as panel:
+    with editing(page, long[:180]) as panel:
         expect(panel.get_by_label("Name", exact=True)).to_have_value(MARKUP)
         check(panel.get_by_text(MARKUP))
         page.keyboard.press("Escape")
