@@ -79,6 +79,7 @@ def celery_write_without_room(deployment, data):
 
         write = send("remember", memories=as_memories(data.facts(200)))
         time.sleep(data.sized(2))
+        assert not write.ready(), "Redis had room for the write"
         took, _ = timed(lambda: send("forget", ids=ids[: limits.BATCH]).get(60))
         write.get(60)
         del write  # Its finaliser talks to Redis.
