@@ -12,36 +12,20 @@ def draw_turns(with_examples, without_examples, times, embedding_ms, path):
     peers = sorted((ms, name) for name, ms in times.items() if not name.startswith("recallq"))
     titles = {"Facts with examples": with_examples, "Facts without examples": without_examples}
     for axes, (title, own) in zip(panels, titles.items(), strict=True):
-        _point(axes, times["recallq"], own.recall, "recallq, a whole turn", OURS)
-        _point(axes, embedding_ms, own.recall_by_cosine, "Nearest by cosine", THEIRS)
-        for n, (ms, name) in enumerate(peers):
-            _peer(axes, ms, own.recall_by_reranker, name, drop=24 + 14 * n)
-        axes.set_title(f"{title}, {own.picks_a_turn:.1f} a turn for everyone", loc="left")
-        axes.set(xlabel="Milliseconds a turn", ylim=(0, 1), xlim=(-0.03 * peers[-1][0], 1.08 * peers[-1][0]))
+        points = [
+            ("recallq, a whole turn", times["recallq"], own.recall),
+            ("Nearest by cosine", embedding_ms, own.recall_by_cosine),
+            *((f"Reranking, {name}", ms, own.recall_by_reranker) for ms, name in peers),
+        ]
+        for (name, ms, recall), marker in zip(points, "oDs^vP", strict=False):
+            colour, size = (OURS, 11) if marker == "o" else (THEIRS, 7)
+            label = f"{name}: {recall:.0%} in {ms:.0f} ms"
+            axes.plot(ms, recall, marker, color=colour, markersize=size, label=label, clip_on=False)
+        axes.legend(loc="lower right", framealpha=1, labelcolor="linecolor", fontsize=9)
+        axes.set_title(f"{title} ({own.picks_a_turn:.1f} a turn for all)", loc="left")
+        axes.set(xlabel="Milliseconds a turn", xlim=0, ylim=(0, 1))
         axes.yaxis.set_major_formatter("{x:.0%}")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#f0f0f0")
-        axes.set_axisbelow(True)
     panels[0].set_ylabel("Needed facts found, on held-out chat")
     figure.savefig(path, dpi=110)
-
-
-def _point(axes, ms, recall, name, colour):
-    axes.plot(ms, recall, "o", color=colour, markersize=8)
-    label = f"{name}: {recall:.0%}, {ms:.0f} ms"
-    axes.annotate(label, (ms, recall), (0, 8), textcoords="offset points", color=colour)
-
-
-def _peer(axes, ms, recall, name, drop):
-    """The peers run one model, so they share a recall, and their labels hang at different depths."""
-    axes.plot(ms, recall, "s", color=THEIRS, markersize=7)
-    axes.annotate(
-        f"Reranking by {name}: {recall:.0%}, {ms:.0f} ms",
-        (ms, recall),
-        (0, -drop),
-        textcoords="offset points",
-        color=THEIRS,
-        fontsize=8.5,
-        ha="right",
-        arrowprops={"arrowstyle": "-", "color": "#d0d7de", "relpos": (1, 1)},
-    )
