@@ -6,9 +6,9 @@ import pytest
 from worker.index.bm25 import Postings, Vocabulary, bm25
 
 
-def scores(query, texts, live=None):
+def scores(query, texts, live=None, language="english"):
     live = np.array(live or [True] * len(texts))
-    [result] = bm25(query, [(Postings(texts, Vocabulary()), live)])
+    [result] = bm25(query, [(Postings(texts, Vocabulary(language)), live)], language)
     return result.tolist()
 
 
@@ -27,6 +27,11 @@ def scores(query, texts, live=None):
         ("Łódź", "lodz"),
         ("Straße", "STRASSE"),
         ("Москва", "москва"),
+        ("زَارَ مُحَمَّدٌ", "محمد"),
+        ("שָׁלוֹם", "שלום"),
+        ("Will is her son.", "Who is Will?"),
+        ("Will is her son.", "will"),
+        ("She works in IT.", "IT jobs"),
         ("ＡＢＣ", "abc"),
         ("She was running migrations.", "runs migration"),
         ("failed (ERR_CONN-42), again", "err_conn-42"),
@@ -39,6 +44,12 @@ def test_a_query_matches_its_text_and_no_other(stored, query):
     found, other = scores(query, [stored, "something else, 上海"])
     assert found > 0
     assert other == 0
+
+
+def test_the_language_sets_the_stems_and_the_stop_words():
+    assert scores("will it rain", ["it will do"]) == [0]
+    assert scores("will it rain", ["it will do"], language="none") != [0]
+    assert scores("Wohnungen", ["Wohnung"]) == [0] != scores("Wohnungen", ["Wohnung"], language="german")
 
 
 def test_a_whole_identifier_beats_its_scattered_parts():

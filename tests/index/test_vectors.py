@@ -1,5 +1,7 @@
 import random
+import time
 import tracemalloc
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -29,10 +31,18 @@ def index_of(versions, width=19):
     return index
 
 
+def nearest(index, vector, limit, tags=()):
+    return [hit._replace(vector=None) for hit in islice(index.by_cosine(vector, tags), limit)]
+
+
+def matching(index, text, limit, tags=()):
+    return [hit._replace(vector=None) for hit in islice(index.by_bm25(text, tags), limit)]
+
+
 def results(index):
     query = memory(99)[1][0]
     return [
-        (index.nearest(query, limit, tags), index.matching("disk backups queue", limit, tags))
+        (nearest(index, query, limit, tags), matching(index, "disk backups queue", limit, tags))
         for limit, tags in [(1000, ()), (3, ()), (5, ("a", "c"))]
     ]
 
@@ -41,11 +51,11 @@ def test_nearest_is_an_exact_scan():
     index = index_of(range(60))
     query = np.ones(19, np.float32)
     cosines = sorted((float(row @ query) for v in range(60) for row in memory(v)[1]), reverse=True)
-    hits = index.nearest(query, 1000)
+    hits = nearest(index, query, 1000)
     assert len(index) == len(cosines) > 128
     assert [hit.score for hit in hits] == pytest.approx(cosines, abs=1e-5)
     assert all(hit.item == memory(hit.version)[0][hit.row] for hit in hits)
-    assert index.nearest(query, 7) == hits[:7]
+    assert nearest(index, query, 7) == hits[:7]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -78,15 +88,15 @@ def test_tags_apply_before_the_limit():
     for version in range(200):
         index.put(version, ["disk"], np.array([[1, 0]], np.float32), ["other"])
     index.put(200, ["disk and many more words"], np.array([[-1, 0]], np.float32), ["wanted", "too"])
-    for hits in index.nearest(np.array([1, 0]), 1, ["wanted", "x"]), index.matching("disk", 1, ["wanted"]):
+    for hits in nearest(index, np.array([1, 0]), 1, ["wanted", "x"]), matching(index, "disk", 1, ["wanted"]):
         assert [hit.version for hit in hits] == [200]
 
 
 def test_a_vector_that_is_not_a_number_is_never_nearest():
     index = Index(str)
     index.put(1, ["bad", "good"], np.array([[np.nan, 0], [0, 1]], np.float32))
-    assert [hit.item for hit in index.nearest(np.ones(2), 5)] == ["good"]
-    assert index.nearest(np.full(2, np.nan), 5) == []
+    assert [hit.item for hit in nearest(index, np.ones(2), 5)] == ["good"]
+    assert nearest(index, np.full(2, np.nan), 5) == []
 
 
 def test_an_emptied_index_finds_nothing():
@@ -110,11 +120,11 @@ def test_a_write_reads_only_the_texts_that_changed():
     for version in range(500):
         index.put(version, *memory(version))
     assert not read
-    index.matching("disk", 1)
+    matching(index, "disk", 1)
     read.clear()
     index.drop(7)
     index.put(500, ["news"], np.ones((1, 19), np.float32))
-    assert [hit.version for hit in index.matching("news", 5)] == [500]
+    assert [hit.version for hit in matching(index, "news", 5)] == [500]
     assert read == ["news"]
 
 
@@ -123,7 +133,7 @@ def test_nbytes_follows_real_memory_up_and_down():
     tracemalloc.start()
     try:
         index = index_of(range(400), width=256)
-        index.matching("disk", 1)
+        matching(index, "disk", 1)
         full = index.nbytes
         assert full == pytest.approx(tracemalloc.get_traced_memory()[0], rel=0.2)
         for version in range(300):
@@ -144,6 +154,26 @@ def test_an_index_holds_no_thread_and_no_descriptor():
 
 
 def test_fusion_prefers_what_both_rankings_found():
-    first, second, both = (Hit(version, 0, "", 9.0) for version in range(3))
+    first, second, both = (Hit(version, 0, "", 9.0, None) for version in range(3))
     fused = fuse([first, both], [second, both])
     assert [(hit.version, hit.score) for hit in fused] == [(2, 2 / 62), (0, 1 / 61), (1, 1 / 61)]
+
+
+def test_joined_indexes_rank_like_one():
+    assert results(Index.joined([index_of(range(20)), index_of(range(20, 50))])) == results(
+        index_of(range(50))
+    )
+
+
+def test_an_expired_row_takes_no_place():
+    index = Index(str)
+    for version, expires in enumerate((time.time() - 1, time.time() + 600)):
+        index.put(version, ["disk"], np.ones((1, 2)), expires=expires)
+    assert [hit.version for hit in nearest(index, np.ones(2), 5) + matching(index, "disk", 5)] == [1, 1]
+
+
+def test_postings_are_prepared_a_segment_at_a_time():
+    index = index_of(range(2000))
+    steps = [index.prepare(until=0) for _ in range(6)]
+    assert steps == sorted(steps)
+    assert (steps[0], steps[-1]) == (False, True)

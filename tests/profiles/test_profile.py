@@ -23,9 +23,11 @@ def test_a_built_in_profile_fits_its_models_and_survives_a_dump(name, written):
 
 def test_a_profile_changes_only_what_it_names_and_false_unsets(written):
     lite = load_profile("lite")
-    mine = written('\ufeffextends = "lite"\r\n[calibration]\r\nscreen = false\r\nfacts.threshold = 7\r\n')
-    assert (mine.name, mine.calibration.screen, mine.calibration.facts.threshold) == ("mine", None, 7)
-    assert mine.calibration.facts.window == lite.calibration.facts.window
+    mine = written(
+        '\ufeffextends = "lite"\r\nqueries.max_message_tokens = 128\r\nsearch.answer = false\r\ncalibration.facts.threshold = 0.7\r\n'
+    )
+    assert (mine.name, mine.search.answer, mine.calibration.facts.threshold) == ("mine", None, 0.7)
+    assert mine.calibration.facts.relevance == lite.calibration.facts.relevance
     assert (mine.revision, mine.traffic_id) == (lite.revision, lite.traffic_id)
     assert mine.id != lite.id
 
@@ -53,6 +55,12 @@ def test_plain_thresholds_may_meet_another_embedder(written):
         ('extends = "light"', "Cannot read the profile"),
         ('extends = "lite"\ncalibration.facts.treshold = 1', "calibration.facts.treshold"),
         ('extends = "lite"\ncalibration.facts.threshold = nan', "calibration.facts.threshold"),
+        ('extends = "lite"\ncalibration.facts.threshold = 1.75', "threshold must be a probability"),
+        (
+            'extends = "lite"\ncalibration.facts.window = 1',
+            "calibration.facts.window: .* `recallq calibrate`",
+        ),
+        ('extends = "lite"\nqueries.focus.below_words = 4', "queries.focus: the window rule is gone"),
         ("[embedder", "not TOML"),
         ("", "embedder: Field required"),
     ],

@@ -100,16 +100,6 @@ def test_cancel_deletes_the_revision_and_fences_its_workers(client, server, stor
     assert [key for key in server.dump() if ":r:1:" in key] == []
 
 
-def test_a_screen_is_switched_off_only_below_its_target(store):
-    def audit(kept):
-        return store.audit.record("first", "traffic", "{}", selected=10, kept=kept, target=0.98)
-
-    assert not any(audit(9 if turn % 10 == 0 else 10) for turn in range(200))
-    assert sum(audit(8) for _ in range(10)) == 1
-    assert store.status().audit.off
-    assert len(list(store.audit.traffic("traffic"))) == 210
-
-
 def test_a_switch_activates_though_some_write_is_always_unembedded(client):
     store = client.store
     store.revisions.record_first(entry("first"))

@@ -35,3 +35,21 @@ def ids(selection):
 
 def codes(result):
     return {warning.code for warning in result.warnings}
+
+
+BACKGROUND = [
+    "The user rides a cargo bike to work.",
+    "The user's brother Tomas lives in Porto.",
+    "The user teaches chemistry at a secondary school.",
+    "The user sings in a choir on Tuesdays.",
+    "The user has a tabby cat called Miso.",
+    "The user's desktop runs Debian.",
+    "The user prefers aisle seats.",
+    "The user drinks green tea in the morning.",
+    "The user's son Leo is four.",
+    "The user reads crime novels.",
+    "The user keeps bees at the allotment.",
+    "The user's dentist is Dr Okafor.",
+    "The user wears size 43 shoes.",
+    "The user is saving for a new roof.",
+]

@@ -94,10 +94,11 @@ def index_scopes(labelled: LabelledSet, embedder: Embedder) -> Iterator[IndexedS
             turns[turn.scope].append(turn)
     for scope, own in turns.items():
         memories = [each for each in labelled.memories[scope].values() if not isinstance(each, Document)]
-        yield IndexedScope(_index(memories, embedder), [each.id for each in memories], own)
+        yield IndexedScope(index_memories(memories, embedder), [each.id for each in memories], own)
 
 
-def _index(memories: Sequence[Fact | Skill], embedder: Embedder) -> MemoryIndex:
+def index_memories(memories: Sequence[Fact | Skill], embedder: Embedder) -> MemoryIndex:
+    """Each memory's version is its position."""
     index = MemoryIndex()
     numbered = enumerate(memories)
     while batch := list(islice(numbered, _MEMORIES_A_BATCH)):

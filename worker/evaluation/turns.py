@@ -72,7 +72,9 @@ def run_searches(labelled: LabelledSet, loaded: Loaded, lanes: Lanes) -> dict[st
     }
     spec = loaded.profile.passage_reranker
     reranker = Reranker(spec, lanes) if spec and queries else loaded.reranker
-    return evaluate_search(documents, queries, loaded.embedder, reranker, loaded.profile.search, loaded.profile.language)
+    return evaluate_search(
+        documents, queries, loaded.embedder, reranker, loaded.profile.search, loaded.profile.language
+    )
 
 
 def _judge(

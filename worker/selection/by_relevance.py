@@ -15,6 +15,7 @@ from worker.selection.rule import Kind, Rule
 from worker.selection.shortlist import Candidate, merged, text_vectors_of, top, vectors_of
 
 _FIRST_PAIRS = 6
+_ANSWER_LEAD = 4  # in logits. If all the first pairs are answers, the next ones may be too.
 
 
 class Measured:
@@ -40,14 +41,16 @@ class Measured:
                 candidate.cosine, candidate.pairs_skipped = cosine, 1
 
     def next_pairs(self) -> list[tuple[Candidate, tuple[str, str]]]:
-        """First the few closest pairs. Only if none of them is a clear answer, the others too."""
+        """First the few closest pairs. Unless a clear answer stands out among them, the others too."""
         rule = self._judging.selector.shortlist
         if self._judging.turn.exhaustive:
             end = len(self._close)
         elif not self._taken:
             end = min(_FIRST_PAIRS, rule.reranked)
         else:
-            end = 0 if max(self._logits().values(), default=0) >= rule.answer_logit else rule.reranked
+            logits = self._logits().values() or [0]
+            is_answered = max(logits) >= rule.answer_logit and max(logits) - min(logits) >= _ANSWER_LEAD
+            end = 0 if is_answered else rule.reranked
         batch = self._close[self._taken : end]
         self._taken += len(batch)
         for at, _ in batch:
@@ -89,7 +92,9 @@ class Measured:
         mapped, associated = requests.mapped @ vectors, requests.associated @ vectors
         scores = [{hit.version: hit.score for hit in ranking} for ranking in matching]
         bm25 = np.array([[own.get(each.version, 0) for each in self.candidates] for own in scores])
-        has_examples = np.array([each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates])
+        has_examples = np.array(
+            [each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates]
+        )
         columns = [cosines, self._best_texts(requests), has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]

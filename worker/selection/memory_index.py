@@ -120,7 +120,15 @@ class MemoryIndex:
                 rows = unit(texts + _EXAMPLES_WEIGHT * unit(vectors[len(texts) :].sum(0)))
             # A long fact from store format 1 has one vector, of its start, until it is embedded again.
             entries = [
-                Entry(memory.id, (part,), created, memory.sensitive, memory.text, "", own.astype(np.float16) if memory.examples else None)
+                Entry(
+                    memory.id,
+                    (part,),
+                    created,
+                    memory.sensitive,
+                    memory.text,
+                    "",
+                    own.astype(np.float16) if memory.examples else None,
+                )
                 for part, own in zip(fact_parts(memory.text), texts, strict=False)
             ]
             (self.pinned if memory.pinned else self.facts).put(version, entries, rows, memory.tags, expires)
