@@ -26,8 +26,8 @@ from worker.selection.screen_fitting import fit_ceiling, picks_needed
 LEAST_TURNS = 10  # of a kind, each with a wanted memory in its shortlist
 
 _STARTING = Calibration(
-    facts=FactRule(threshold=0.05, relevance=Relevance(), sensitive_margin=3),
-    skills=SkillRule(threshold=0.3, relevance=Relevance()),
+    facts=FactRule(threshold=0.05, relevance=Relevance(), sensitive_margin=2.25),
+    skills=SkillRule(threshold=0.15, limit=4, relevance=Relevance()),
 )
 _BARS = np.arange(-12, 12, 0.02)  # logits, or log-odds
 _BALANCING_ROUNDS = 4

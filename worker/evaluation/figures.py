@@ -11,7 +11,7 @@ from worker.evaluation.sets import LabelledTurn
 from worker.selection.rule import KINDS, Kind
 
 # In wrong picks. A needless fact costs a line of the prompt, and a needless skill its whole body.
-MISS_COSTS: dict[Kind, float] = {"facts": 20, "skills": 3}
+MISS_COSTS: dict[Kind, float] = {"facts": 20, "skills": 5}
 
 _RESAMPLES = 2000
 

@@ -25,7 +25,6 @@ class Trial(NamedTuple):
     kind: Kind
     shortlist: by_relevance.Measured | by_logit.Shortlist
     picker: FactPicker | None
-    selector: Selector
 
     @property
     def needed(self) -> list[bool]:
@@ -35,7 +34,7 @@ class Trial(NamedTuple):
         """What the workers would select under the rule."""
         candidates = self.shortlist.judge(rule)
         if self.picker:
-            self.picker.pick(self.turn, rule.limit, (), self.selector.embedder.tokens.count)
+            self.picker.pick(self.turn, rule.limit, ())
         else:
             pick_skills(candidates, self.turn, rule.limit, ())
         picked = [each.entry for each in candidates if each.fate == "selected"]
@@ -61,11 +60,6 @@ def trials_of(labelled: LabelledSet, selector: Selector, advance: Callable[[], N
             fold = (scope_number if len(scopes) > 1 else turn_number) % FOLDS
             for kind, own in shortlists.items():
                 if kind in turn.kinds:
-                    adds_updates = selector.calibration.is_fitted
-                    picker = (
-                        FactPicker(own.candidates, selector.language, adds_updates=adds_updates)
-                        if kind == "facts"
-                        else None
-                    )
-                    yield Trial(labelled.name, fold, turn, kind, own, picker, selector)
+                    picker = FactPicker(own.candidates, selector) if kind == "facts" else None
+                    yield Trial(labelled.name, fold, turn, kind, own, picker)
             advance()

@@ -2,7 +2,8 @@
 
 No small embedder puts "satay recipe" near "allergic to peanuts". The bank pairs facts with messages that
 they bear on, so a message can be turned into the direction of the facts that it is likely to need. It also
-lists impersonal messages, which need no fact. Both files are model-written text, and are embedded once.
+lists impersonal messages, which need no fact, and facts with the later ones that outdate them. All of it is
+model-written text, which is embedded once.
 """
 
 import json
@@ -25,12 +26,14 @@ log = structlog.get_logger()
 
 _ASSOCIATIONS = Path(__file__).with_name("bank") / "associations.jsonl"
 _IMPERSONAL = _ASSOCIATIONS.with_name("impersonal.txt")
+_UPDATES = _ASSOCIATIONS.with_name("updates.jsonl")
 
-_VERSION = 1  # of the cached arrays; raise it with any change to `_embed`
+_VERSION = 2  # of the cached arrays; raise it with any change to `_embed`
 _SHARPNESS = 22  # of the softmax over the nearest associations
 _NEAREST = 32
 _MAP_RIDGE = 3e-3
 _PERSONAL_RIDGE = 1e-3
+_SUBJECT_RIDGE = 3
 _TEXTS_A_CALL = 64  # so that turns which share the lanes are not held up
 
 _loaded = WeakKeyDictionary[Embedder, "Associations"]()
@@ -46,6 +49,7 @@ class Associations:
     impersonal: Vectors
     to_facts: Vectors  # the least-squares map from a message's direction to its fact's
     personal: Vectors  # a line that gives 1 for the associations' messages, and -1 for impersonal ones
+    subjects: Vectors  # a map that keeps what a fact shares with its update, and fades what changes
 
     def mapped(self, messages: Vectors) -> Vectors:
         """Where the facts for each message lie, by the whole bank. It is smooth, and covers new topics."""
@@ -73,7 +77,7 @@ def associations_for(embedder: Embedder) -> Associations:
             log.info("embedding_associations", model=embedder.spec.source)
             safetensors.numpy.save_file(_embed(embedder), stem.with_suffix(".data"))
 
-        texts = map(model_cache.sha256, (_ASSOCIATIONS, _IMPERSONAL))
+        texts = map(model_cache.sha256, (_ASSOCIATIONS, _IMPERSONAL, _UPDATES))
         stem = model_cache.files([_VERSION, embedder.spec.fingerprint, embedder.precision, *texts], write)
         common_words()
         _loaded[embedder] = Associations(**safetensors.numpy.load_file(stem.with_suffix(".data")))
@@ -104,6 +108,9 @@ def _embed(embedder: Embedder) -> dict[str, Vectors]:
     messages = vectors_of([message for messages in bank.values() for message in messages], asked=True)
     impersonal = vectors_of(_IMPERSONAL.read_text("utf-8").splitlines(), asked=True)
 
+    updates = list(map(json.loads, _UPDATES.read_text("utf-8").splitlines()))
+    old, new = (vectors_of([update[age] for update in updates], asked=False) for age in ("old", "new"))
+
     mean = messages.mean(0)
     facts, directions = unit(facts - facts.mean(0)), unit(messages - mean)
     # As many rows of one kind as of the other, so that the line does not favour the larger.
@@ -115,6 +122,7 @@ def _embed(embedder: Embedder) -> dict[str, Vectors]:
         "facts": facts,
         "impersonal": unit(impersonal - mean),
         "to_facts": _ridge(directions, facts.repeat(counts, 0), _MAP_RIDGE),
+        "subjects": _shared_directions(unit(old - old.mean(0)), unit(new - new.mean(0))),
         "personal": _ridge(
             with_constant, np.array([1, -1], np.float32).repeat(len(messages)), _PERSONAL_RIDGE
         ),
@@ -124,6 +132,16 @@ def _embed(embedder: Embedder) -> dict[str, Vectors]:
 def _ridge(inputs: Vectors, outputs: Vectors, penalty: float) -> Vectors:
     gram = inputs.T @ inputs + penalty * len(inputs) * np.eye(inputs.shape[1])
     return np.ascontiguousarray(np.linalg.solve(gram, inputs.T @ outputs), np.float32)
+
+
+def _shared_directions(first: Vectors, second: Vectors) -> Vectors:
+    """The directions in which pairs of rows agree, each weighted by their correlation in it."""
+    both, width = np.concatenate([first, second]), first.shape[1]
+    variances, axes = np.linalg.eigh(both.T @ both / len(both) + _SUBJECT_RIDGE / width * np.eye(width))
+    whitening = axes / np.sqrt(variances)
+    agreement = (first.T @ second + second.T @ first) / len(both)
+    correlations, directions = np.linalg.eigh(whitening.T @ agreement @ whitening)
+    return np.ascontiguousarray(whitening @ directions * np.maximum(correlations, 0) ** 0.75, np.float32)
 
 
 def _top_mean(cosines: Vectors) -> Vectors:

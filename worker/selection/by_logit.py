@@ -64,9 +64,9 @@ class Shortlist:
             return []
         repeats = duplicates(facts, selector.language)
         facts = [fact for fact in facts if fact not in repeats]
-        updates = likely_updates(facts)
+        updates = likely_updates(facts, None)
         first = facts[:_FACTS_WITH_UPDATES]
-        facts = list(dict.fromkeys(chain(first, filter(None, map(updates.get, first)), facts)))[:size]
+        facts = list(dict.fromkeys(chain(first, *(updates[fact] for fact in first), facts)))[:size]
         bm25 = {hit.version: hit.score for hit in matching}
         for fact in facts:
             fact.cosine = float(fact.vector @ vector)
@@ -95,20 +95,18 @@ class Shortlist:
 def measure(judging: Judging, kinds: Sequence[Kind], screen: Screen | None) -> dict[Kind, Shortlist]:
     """The kinds that have candidates, scored as far as the screen lets them be."""
     selector = judging.selector
-    with judging.timing("embed"):
-        formats, tokens = selector.queries, selector.reranker.tokens
-        queries = [
-            build_query(judging.turn, getattr(formats, kind), formats, selector.embedder, tokens)
-            for kind in kinds
-        ]
-        vectors = judging.embed([query.embedded for query in queries])
+    formats, tokens = selector.queries, selector.reranker.tokens
+    queries = [
+        build_query(judging.turn, getattr(formats, kind), formats, selector.embedder, tokens)
+        for kind in kinds
+    ]
+    vectors = judging.embed([query.embedded for query in queries])
     for warning in chain.from_iterable(query.warnings for query in queries):
         judging.warn(warning)
-    with judging.timing("shortlist"):
-        shortlists = {
-            kind: Shortlist(kind, query.scored, vector, judging)
-            for kind, query, vector in zip(kinds, queries, vectors, strict=True)
-        }
+    shortlists = {
+        kind: Shortlist(kind, query.scored, vector, judging)
+        for kind, query, vector in zip(kinds, queries, vectors, strict=True)
+    }
     # By rank across the kinds, so that a deadline leaves the best of both scored.
     ranked = [
         (rank, own, *pair)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from worker.index.vectors import Hit, Vectors
 from worker.selection.judging import Judging
@@ -41,12 +42,14 @@ class Measured:
                 candidate.cosine, candidate.pairs_skipped = cosine, 1
 
     def next_pairs(self) -> list[tuple[Candidate, tuple[str, str]]]:
-        """First the few closest pairs. Unless a clear answer stands out among them, the others too."""
+        """Of many close pairs, first a few. Unless a clear answer stands out among them, the others too."""
         rule = self._judging.selector.shortlist
         if self._judging.turn.exhaustive:
             end = len(self._close)
         elif not self._taken:
-            end = min(_FIRST_PAIRS, rule.reranked)
+            end = min(
+                _FIRST_PAIRS if len(self._close) > 2 * _FIRST_PAIRS else 2 * _FIRST_PAIRS, rule.reranked
+            )
         else:
             logits = self._logits().values() or [0]
             is_answered = max(logits) >= rule.answer_logit and max(logits) - min(logits) >= _ANSWER_LEAD
@@ -95,7 +98,7 @@ class Measured:
         has_examples = np.array(
             [each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates]
         )
-        columns = [cosines, self._best_texts(requests), has_examples, mapped, associated]
+        columns: list[ArrayLike] = [cosines, self._best_texts(requests), has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
         return Features(stacked(columns, cosines.shape), requests.features)
@@ -138,11 +141,9 @@ class Measured:
 
 def measure(judging: Judging, kinds: Sequence[Kind]) -> dict[Kind, Measured]:
     """The kinds that have candidates, with all their features."""
-    with judging.timing("embed"):
-        requests = Requests(judging.turn.message, judging)
-    with judging.timing("shortlist"):
-        measured = {kind: Measured(kind, requests, judging) for kind in kinds}
-        measured = {kind: own for kind, own in measured.items() if own.candidates}
+    requests = Requests(judging.turn.message, judging)
+    measured = {kind: Measured(kind, requests, judging) for kind in kinds}
+    measured = {kind: own for kind, own in measured.items() if own.candidates}
     while pairs := [pair for own in measured.values() for pair in own.next_pairs()]:
         judging.score(pairs)
     for own in measured.values():

@@ -25,7 +25,7 @@ class Judging:
     def __init__(self, turn: Turn, index: MemoryIndex, selector: Selector, deadline: float | None) -> None:
         self.turn, self.index, self.selector, self._deadline = turn, index, selector, deadline
         self.warnings: list[StoredWarning] = []
-        self.timings: dict[str, float] = {}
+        self._started, self._in_models = time.perf_counter(), {"embed": 0.0, "rerank": 0.0}
         self.pairs_scored = 0
         self.late = False
 
@@ -33,23 +33,31 @@ class Judging:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    @property
+    def timings(self) -> dict[str, float]:
+        """Milliseconds so far. All that is not a model's time counts as the shortlist's."""
+        embed, rerank = self._in_models.values()
+        others = 1000 * (time.perf_counter() - self._started) - embed - rerank
+        return {"embed": embed, "shortlist": others, "rerank": rerank}
+
     @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def _timing(self, stage: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.timings[stage] = self.timings.get(stage, 0) + 1000 * (time.perf_counter() - started)
+        self._in_models[stage] += 1000 * (time.perf_counter() - started)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Raises `OutOfTime` and `NoVector`."""
         unique = list(dict.fromkeys(texts))
-        vectors = self.selector.embedder.embed_queries(unique, self._deadline)
+        with self._timing("embed"):
+            vectors = self.selector.embedder.embed_queries(unique, self._deadline)
         if not np.isfinite(vectors).all():
             raise NoVector
         return vectors[[unique.index(text) for text in texts]]
 
     def score(self, pairs: Sequence[tuple[Candidate, tuple[str, str]]]) -> list[float | None]:
         """Score each pair, and note the result in its candidate, which keeps its best logit."""
-        with self.timing("rerank"):
+        with self._timing("rerank"):
             scores = (
                 self.selector.reranker.score([pair for _, pair in pairs], self._deadline) if pairs else []
             )

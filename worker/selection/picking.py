@@ -1,28 +1,26 @@
 """From judged candidates to a selection: the limits, what repeats another fact, and what updates one."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 
 from recallq.requests import Turn
-from worker.index.terms import Language
+from worker.selection.associations import associations_for
 from worker.selection.related import duplicates, likely_updates
+from worker.selection.selector import Selector
 from worker.selection.sentences import calls_skill
 from worker.selection.shortlist import Candidate
 
 
 class FactPicker:
-    """`adds_updates` says whether a fact's likely update comes with it even below the threshold."""
+    def __init__(self, facts: Sequence[Candidate], selector: Selector) -> None:
+        self._facts, self._count_tokens = facts, selector.embedder.tokens.count
+        self._repeats = duplicates(facts, selector.language)
+        # Under logit thresholds an update is only shortlisted, and the reranker decides.
+        self._adds_updates = selector.calibration.is_fitted
+        to_subjects = associations_for(selector.embedder).subjects if self._adds_updates else None
+        self._updates = likely_updates([fact for fact in facts if fact not in self._repeats], to_subjects)
 
-    def __init__(self, facts: Sequence[Candidate], language: Language, *, adds_updates: bool) -> None:
-        self._facts = facts
-        self._repeats = duplicates(facts, language)
-        unique = [fact for fact in facts if fact not in self._repeats]
-        self._updates = likely_updates(unique)
-        self._adds_updates = adds_updates
-
-    def pick(
-        self, turn: Turn, limit: int, excluded: Container[int], count_tokens: Callable[[str], int]
-    ) -> list[Candidate]:
+    def pick(self, turn: Turn, limit: int, excluded: Container[int]) -> list[Candidate]:
         """Give each fact its fate, and return them all, with the selected ones first and in order."""
         for repeat, kept in self._repeats.items():
             kept.strength = max(kept.strength, repeat.strength)
@@ -39,7 +37,9 @@ class FactPicker:
             ]
             # With no room for both, an update that would be selected anyway takes the outdated fact's place.
             for attempt in (group, [each for each in group if each.passes or each is fact][-1:]):
-                size = 0 if tokens == math.inf else sum(count_tokens(each.entry.whole) for each in attempt)
+                size = (
+                    0 if tokens == math.inf else sum(self._count_tokens(each.entry.whole) for each in attempt)
+                )
                 if len(attempt) <= places and size <= tokens:
                     selected += attempt
                     places, tokens = places - len(attempt), tokens - size
@@ -57,12 +57,16 @@ class FactPicker:
     def _is_wanted(self, fact: Candidate, *, fill: bool) -> bool:
         return fact not in self._repeats and (fact.passes or (fill and not fact.entry.sensitive))
 
-    def _with_updates(self, fact: Candidate | None) -> Iterator[Candidate]:
-        while fact:
-            yield fact
-            fact = self._updates.get(fact)
-            if fact and not (fact.passes or (self._adds_updates and not fact.entry.sensitive)):
-                return
+    def _with_updates(self, fact: Candidate) -> list[Candidate]:
+        """The fact, its likely updates, theirs, and so on."""
+        group = [fact]
+        for each in group:
+            for update in self._updates[each]:
+                if update not in group and (
+                    update.passes or (self._adds_updates and not update.entry.sensitive)
+                ):
+                    group.append(update)
+        return group
 
 
 def pick_skills(

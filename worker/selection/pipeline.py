@@ -46,9 +46,9 @@ def select(
 
     candidates: list[Candidate] = []
     if facts := judged.get("facts"):
-        picker = FactPicker(facts, selector.language, adds_updates=calibration.is_fitted)
+        picker = FactPicker(facts, selector)
         excluded = _excluded(facts, turn, indexes)
-        candidates += picker.pick(turn, calibration.facts.limit, excluded, selector.embedder.tokens.count)
+        candidates += picker.pick(turn, calibration.facts.limit, excluded)
     if skills := judged.get("skills"):
         candidates += pick_skills(skills, turn, calibration.skills.limit, _excluded(skills, turn, indexes))
 

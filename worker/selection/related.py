@@ -37,23 +37,27 @@ def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate
     return {fact: kept for fact, kept in newest.items() if fact is not kept}
 
 
-def subject_cosines(candidates: Sequence[Candidate]) -> Vectors:
-    """Of each to each other, once what they all have in common, such as the user's name, is taken out."""
-    vectors = text_vectors_of(candidates)
-    subjects = unit(vectors - vectors.sum(0) / (len(candidates) + _UNRELATED))
-    return subjects @ subjects.T
+def likely_updates(
+    facts: Sequence[Candidate], to_subjects: Vectors | None
+) -> dict[Candidate, list[Candidate]]:
+    """For each fact, the later ones that are clearly nearer to it than the other neighbours of the two are.
 
-
-def likely_updates(facts: Sequence[Candidate]) -> dict[Candidate, Candidate]:
-    """For each fact that has one, a later fact that is clearly nearer to it than their other neighbours are."""
-    cosines = subject_cosines(facts)
+    What all the facts have in common, such as the user's name, is taken out first. `to_subjects` is the
+    association bank's map, if the profile uses the bank.
+    """
+    vectors = text_vectors_of(facts)
+    vectors -= vectors.sum(0) / (len(facts) + _UNRELATED)
+    subjects = unit(vectors if to_subjects is None else vectors @ to_subjects)
+    cosines = subjects @ subjects.T
     np.fill_diagonal(cosines, 0)
     ranked = np.sort(np.concatenate([cosines, np.zeros((len(facts), _NEIGHBOURS + 1))], 1))
     crowd = ranked[:, -_NEIGHBOURS - 1 : -1].mean(1)
     order = np.argsort(sorted(range(len(facts)), key=lambda at: _age(facts[at])))
     lead = np.where(order > order[:, None], cosines - (crowd + crowd[:, None]) / 2, 0)
-    best = lead.argmax(1).tolist()
-    return {facts[at]: facts[best[at]] for at in np.flatnonzero(lead.max(1) >= _UPDATE_LEAD).tolist()}
+    updates: dict[Candidate, list[Candidate]] = {fact: [] for fact in facts}
+    for old, new in np.argwhere(lead >= _UPDATE_LEAD).tolist():
+        updates[facts[old]].append(facts[new])
+    return updates
 
 
 def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:

@@ -65,7 +65,7 @@ class Odds(_Weights):
 
 
 class Relevance(Record):
-    """A direct request names what it needs, as "Where does my sister live?" does and "Find us dinner" does not.
+    """A direct request names what it needs: "Where does my sister live?", but not "Find us dinner".
 
     A match blends the two sets of weights by the request's directness.
     """
@@ -90,7 +90,8 @@ class Features(NamedTuple):
     def matches(self, weights: Relevance) -> Numbers:
         """By request and candidate."""
         indirect, direct = self.match @ weights.indirect.array, self.match @ weights.direct.array
-        return indirect + self.directness * (direct - indirect)
+        blended: Numbers = indirect + self.directness * (direct - indirect)
+        return blended
 
     def odds(self, weights: Relevance) -> Numbers:
         """By request, candidate and feature of `Odds`."""

@@ -54,7 +54,8 @@ class Requests:
     @property
     def probes(self) -> Vectors:
         """What the index is searched with: each request, and a rough sum of what else counts."""
-        return self.vectors + self.mapped + self.associated + 0.4 * self.history
+        probes: Vectors = self.vectors + self.mapped + self.associated + np.float32(0.4) * self.history
+        return probes
 
 
 def _best_parts(parts: Sequence[str], personal: Vectors) -> list[int]:

@@ -17,7 +17,7 @@ def picks_needed(target: float) -> int:
 def fit_ceiling(
     shortlists: Sequence[Sequence[Scored]], rule: Rule, target: float, least_picks: int
 ) -> Ceiling | None:
-    """The cheapest ceiling that is expected to lose half of what the target allows, given enough picks."""
+    """The cheapest ceiling that is expected to lose 60% of what the target allows, given enough picks."""
     rows = [
         (cosine, signals.lexical, signals.bar(rule), at in picks and logit == max(logits))
         for scored in shortlists
@@ -29,7 +29,7 @@ def fit_ceiling(
     if picked.sum() < max(least_picks, 1):
         return None
     # A new pick lies below the k-th lowest of n with a chance of k / (n + 1).
-    k = max(1, int((picked.sum() + 1) * (1 - target) / 2))
+    k = max(1, int((picked.sum() + 1) * (1 - target) * 0.6))
     fits = []
     for cosine_weight in (20.0, 40.0):
         for lexical_weight in (0.0, 1.0, 2.0, 4.0, 8.0):
