@@ -11,7 +11,7 @@ import numpy as np
 from recallq.errors import InvalidInput
 from recallq.fields import Record
 from worker.evaluation.figures import MISS_COSTS, Judged, figures
-from worker.evaluation.fitting import Sample, fit_match, fit_odds
+from worker.evaluation.fitting import Sample, fit_match, fit_odds, shifted
 from worker.evaluation.sets import LabelledSet
 from worker.evaluation.trials import Trial, trials_of
 from worker.profiles.loaded import Loaded
@@ -30,7 +30,8 @@ _STARTING = Calibration(
     skills=SkillRule(threshold=0.15, limit=4, relevance=Relevance()),
 )
 _BARS = np.arange(-12, 12, 0.02)  # logits, or log-odds
-_BALANCING_ROUNDS = 4
+_EVENING_ROUNDS = 3
+_LOG_ODDS_A_LOG_PICK = 2  # about what it takes to multiply the picks by e
 _SMOOTHING = 25  # bars, so that one lucky step cannot win
 
 
@@ -113,34 +114,25 @@ def recalibrated(profile: Profile, calibration: Calibration, screen: Screen | No
 
 
 def fit_rule(trials: Sequence[Trial], start: Rule, goal: Goal) -> Rule:
-    sizes = Counter(trial.set_name for trial in trials)
-    miss_weights = dict.fromkeys(sizes, 1.0)
-
-    def samples() -> list[Sample]:
-        """Each set counts alike, whatever its size."""
-        return [
-            Sample(
-                own.features,
-                np.array(trial.needed, float),
-                len(trials) / len(sizes) / sizes[trial.set_name],
-                miss_weights[trial.set_name],
-            )
-            for trial in trials
-            if isinstance(own := trial.shortlist, by_relevance.Measured)
-        ]
-
     if start.relevance is None:
         return _with_threshold(trials, start, goal)
-    matched = fit_match(samples(), start.relevance)
-    rule = _with_threshold(trials, start.model_copy(update={"relevance": fit_odds(samples(), matched)}), goal)
+    sizes = Counter(trial.set_name for trial in trials)
+    by_set: dict[str, list[Sample]] = {name: [] for name in sizes}
+    for trial in trials:
+        assert isinstance(trial.shortlist, by_relevance.Measured)
+        weight = len(trials) / len(sizes) / sizes[trial.set_name]  # Each set counts alike, whatever its size.
+        by_set[trial.set_name].append(Sample(trial.shortlist.features, np.array(trial.needed, float), weight))
+    samples = [sample for own in by_set.values() for sample in own]
+    relevance = fit_odds(samples, fit_match(samples, start.relevance))
+    rule = _with_threshold(trials, start.model_copy(update={"relevance": relevance}), goal)
+    if goal.facts_a_turn is None or len(by_set) == 1:
+        return rule
     # One threshold has to hold every set to the number of facts. Sets differ in how fully they are labelled,
-    # so some would be left far below it. Their misses are weighed up until they are not.
-    for _ in range(_BALANCING_ROUNDS if goal.facts_a_turn and len(sizes) > 1 else 0):
-        picks = _picks_a_turn(trials, rule)
-        mean = sum(picks.values()) / len(picks)
-        for name, own in picks.items():
-            miss_weights[name] *= float(np.clip(mean / (own or 1), 0.7, 1.4)) ** 2
-        rule = rule.model_copy(update={"relevance": fit_odds(samples(), matched)})
+    # which would leave some far below it, so their numbers are evened out.
+    for _ in range(_EVENING_ROUNDS):
+        picks = np.log(np.array(list(_picks_a_turn(trials, rule).values())) + 0.5)
+        relevance = shifted(relevance, list(by_set.values()), _LOG_ODDS_A_LOG_PICK * (picks.mean() - picks))
+        rule = rule.model_copy(update={"relevance": relevance})
     return _with_threshold(trials, rule, goal)
 
 

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worker.selection.relevance import Features, Numbers, Relevance
+from worker.selection.relevance import Features, Numbers, Odds, Relevance
 
 # How strongly the weights are held at those that the fit starts from. A few dozen labels barely move them,
 # and a few hundred outweigh it.
 _PRIOR = 20.0
 _NEWTON_STEPS = 30
 _ROUNDS = 2
+_OF_THE_TURN = [list(Odds.model_fields).index(name) for name in ("direct", "size")]
+_SHIFT_RIDGE = 0.03
 
 
 class Sample(NamedTuple):
@@ -20,7 +22,6 @@ class Sample(NamedTuple):
     features: Features
     needed: Numbers  # 1 or 0 for each candidate
     weight: float
-    needed_weight: float = 1.0  # on top of `weight`, for the needed candidates
 
 
 def fit_match(samples: Sequence[Sample], start: Relevance) -> Relevance:
@@ -60,6 +61,18 @@ def fit_odds(samples: Sequence[Sample], start: Relevance) -> Relevance:
     return start.model_copy(update={"odds": start.odds.with_values(fitted)})
 
 
+def shifted(relevance: Relevance, sets: Sequence[Sequence[Sample]], shifts: Numbers) -> Relevance:
+    """Move each set's log-odds by about its shift, as far as features of a whole turn tell the sets apart."""
+    means = np.array([np.mean([each.features.odds(relevance)[0, 0] for each in own], 0) for own in sets])
+    centre = means[:, _OF_THE_TURN].mean(0)
+    apart = means[:, _OF_THE_TURN] - centre
+    change = np.linalg.solve(apart.T @ apart + _SHIFT_RIDGE * np.eye(len(centre)), apart.T @ shifts)
+    weights = relevance.odds.array
+    weights[_OF_THE_TURN] += change
+    weights[0] -= change @ centre
+    return relevance.model_copy(update={"odds": relevance.odds.with_values(weights)})
+
+
 def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
     """A few of the candidates, half the time with a needed one. Sets hold no scope that small, and every user
     starts with one.
@@ -75,7 +88,7 @@ def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
 def _logistic(features: Numbers, samples: Sequence[Sample], start: Numbers) -> Numbers:
     """The first feature is the constant. Newton's method, with each step halved until it helps."""
     labels = np.concatenate([sample.needed for sample in samples])
-    weights = np.concatenate([sample.weight * sample.needed_weight**sample.needed for sample in samples])
+    weights = np.concatenate([np.full(len(sample.needed), sample.weight) for sample in samples])
     penalty = _PRIOR * features.var(0) + 1e-4
 
     def loss(fitted: Numbers) -> float:
