@@ -21,8 +21,8 @@ lint: install luacheck
 chaos: install ## A short run under faults
 	$(BIN)/python -m chaos
 
-bench: install .venv-peers/installed ## make bench SETS=folder; see docs/benchmarks.md
-	$(BIN)/python -m benchmarks $(SETS)
+bench: install .venv-peers/installed ## See docs/benchmarks.md; SETS=folder adds the public sets
+	$(BIN)/python -m benchmarks $(if $(SETS),--sets $(SETS))
 
 install: redis .venv/installed
 

@@ -6,8 +6,8 @@ from chaos.cluster import Cluster
 from chaos.scopes import Scope
 from chaos.texts import markers_in
 from chaos.violations import eventually, refusals_violate, require
-from tests.conftest import erase_and_check_for_leaks
 from tests.support.checks import assert_vectors_are_fresh
+from tests.support.leaks import erase_and_check_for_leaks
 
 # A vector holds no marker, so it is traced by its version. In Lua, because writes go on meanwhile.
 _ORPHANS = """
@@ -36,6 +36,8 @@ def check_running(cluster: Cluster, scopes: Sequence[Scope]) -> None:
     require(not (parked := cluster.store.vectors.parked()), "acknowledged", f"good input is parked: {parked}")
     for worker in cluster.deployment.workers:
         require(not markers_in(worker.log), "logs", f"a {worker.queue} worker logged a user's text")
+        crashes = [line for line in worker.log.splitlines() if '"celery.app.trace"' in line]
+        require(not crashes, "logs", f"a task raised an unexpected exception: {crashes[:1]}")
 
 
 def check_settled(cluster: Cluster, scopes: Sequence[Scope]) -> int:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import takewhile
+from functools import partial
+from itertools import count, takewhile
 from random import Random
 
 from chaos.bait import Bait
@@ -64,15 +65,17 @@ class Loads:
         menus = [Fact(id=f"menu-{n}", text="Today's lunch is curry.") for n in range(_EXPIRING)]
         client.remember(name, [live, *menus])
         eventually("facts to be embedded", lambda: not client.store.memories.unembedded(name)[0])
+        end = datetime.now(UTC) + timedelta(seconds=1.5)
+        client.remember(name, [menu.model_copy(update={"expires_at": end}) for menu in menus])
+        self._considered(name)  # So the indexes hold the facts when they expire.
         with self._cluster.network.withholding(lambda call: call.operation == "sweep.sweep") as sweeps:
-            end = datetime.now(UTC) + timedelta(seconds=0.5)
-            client.remember(name, [menu.model_copy(update={"expires_at": end}) for menu in menus])
-            _pause(0.6, unless=lambda: datetime.now(UTC) > end + timedelta(milliseconds=5))
-            selection = client.select(name, "What is today's lunch?", explain=True, deadline=120)
+            eventually("the expiry", lambda: datetime.now(UTC) > end + timedelta(milliseconds=5))
+            considered = self._considered(name)
         for sweep in sweeps:
             sweep.deliver()
-        considered = [candidate.id for candidate in selection.explain]
-        require(considered == ["live"], "turns", f"after an expiry, a turn considered {considered}")
+        require(
+            considered == [["live"]] * len(considered), "turns", f"after an expiry, turns saw {considered}"
+        )
         eventually("expired facts to go", lambda: self._cluster.redis.hlen(self._records(name)) == 1)
         client.erase(name)
 
@@ -94,13 +97,24 @@ class Loads:
         require(ahead < _NOISY_TURNS / 2, "fairness", f"a turn waited for {ahead} of another scope's")
 
         with cluster.limited_to(2 * cluster.redis.info()["used_memory"] + 4 * MIB):
-            with suppress(Unavailable):
-                for n in range(10_000):
-                    client.remember(name, [Skill(name=f"s{n}", description="Pads.", body="x" * 60_000)])
+            for size in (60_000, 4_000, 0):
+                with suppress(Unavailable):
+                    for n in count():
+                        client.remember(
+                            name, [Skill(name=f"{size}-{n}", description="Pads.", body="x" * size)]
+                        )
             with refusals_violate("fairness"):
                 quiet.turn()
             eventually("the quiet scope's turn", quiet.collect)
         client.erase(name)
+
+    def _considered(self, scope: str) -> list[list[str]]:
+        """The candidates of a few turns at once, which reach both workers."""
+        submit = partial(
+            self._client.submit_turn, scope, "What is today's lunch?", explain=True, deadline=120
+        )
+        selections = [self._client.selection(scope, turn_id) for turn_id in [submit() for _ in range(4)]]
+        return [[candidate.id for candidate in selection.explain] for selection in selections]
 
     def _records(self, scope: str) -> str:
         return f"recallq:s:{self._cluster.epoch_of(scope)}:records"

@@ -41,13 +41,13 @@ PLANTS = {
     ),
     "edit-keeps-vector": Plant(
         "repeat_messages",
-        {"vectors"},
+        {"vectors", "turns"},  # A fact with fewer vectors than texts is not found.
         f"{_LUA}/writing.lua",
         "if value and same_content then",
         "same_content = same_content or new.kind ~= 'd' if value and same_content then",
     ),
     "no-sweeper": Plant(
-        "drop_messages", {"progress"}, "worker/runtime/process.py", "self.store.sweep()", "False"
+        "kill_worker", {"progress"}, "worker/runtime/process.py", "self.store.sweep()", "False"
     ),
     "stale-index": Plant(
         "repeat_messages", {"turns"}, f"{_LUA}/changes.lua", "call('LRANGE', log, 0, position)", "{}"
@@ -64,7 +64,7 @@ PLANTS = {
         {"logs"},
         "tasks/turns.py",
         "log.info(event,",
-        "log.info(event, request=job.request,",
+        "log.info(event, request=claim.job.request,",
     ),
     "resend-runs-twice": Plant(
         "lose_client_replies",

@@ -1,17 +1,10 @@
 import os
-import re
 
 import pytest
 
 from recallq import Client
+from tests.support.leaks import erase_and_check_for_leaks
 from tests.support.rig import QUEUES, Deployment, Server
-
-# What may stay once every scope is erased and no turn is kept: nothing that grows with use.
-PERMANENT = re.compile(
-    r"_kombu\.binding.*|recallq\.(embed|rerank|search|bulk)|"
-    r"recallq:(format|version|counts|state|profiles|recorded|references|workers|audit:.*|\w+:latencies)|"
-    r"recallq:(r:\d+:)?\w+:leases|recallq:r:\d+:walk"
-)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,15 +13,6 @@ def _no_outside_settings():
         for name in [name for name in os.environ if name.startswith("RECALLQ_")]:
             patch.delenv(name)
         yield
-
-
-def erase_and_check_for_leaks(client, server):
-    for scope in list(client.scopes()):
-        client.erase(scope)
-    keys = [key.decode() for key in server.redis.scan_iter(count=1000) if server.redis.ttl(key) == -1]
-    assert [key for key in keys if not PERMANENT.fullmatch(key)] == []
-    status = client.store.status()
-    assert not any([status.memories, status.documents, status.document_bytes, *status.embedded.values()])
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 from recallq import Fact, InvalidInput
 from recallq.errors import UnknownMemory
 from recallq.store.changes import Source
-from tests.conftest import erase_and_check_for_leaks
+from tests.support.leaks import erase_and_check_for_leaks
 from tests.support.store_steps import (
     claim,
     claim_turn,

@@ -104,7 +104,8 @@ def starting_profile(store: Store, given: str | None) -> Entry:
 
 def require_recorded(store: Store, given: str | None) -> None:
     """Workers follow Redis, so a profile that it has never seen would be silently ignored."""
-    if given is None or store.revisions.is_recorded(alias_of(given)):
+    # The bare name comes first, because a built-in profile that was recorded may no longer ship.
+    if given is None or store.revisions.is_recorded(given) or store.revisions.is_recorded(alias_of(given)):
         return
     if not store.revisions.is_recorded(load_profile(given).id):
         raise ProfileError(
