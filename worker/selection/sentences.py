@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from itertools import accumulate
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？।؟])|\n")
 _CLAUSE_END = re.compile(r"(?<=[,;:])\s+|(?<=[，；：،])|\s(?:and|then|und|dann|et|puis|[+&])\s")
@@ -16,6 +17,7 @@ _FACT_PART_CHARACTERS = 300
 
 _LEAST_PART_BYTES = 12
 _PART_CHARACTERS = 200
+_PARTS_BYTES = 2500  # of a message, which bounds the time that embedding them takes
 
 
 def fact_parts(text: str) -> list[str]:
@@ -37,8 +39,11 @@ def message_parts(message: str, most: int) -> tuple[list[str], bool]:
     A message with more than `most` clauses gives sentences, and of too many the likeliest requests.
     """
     sentences = list(dict.fromkeys(_at_most(_PART_CHARACTERS, _SENTENCE_END.split(message))))
-    if len(sentences) > most:
-        return _likeliest_requests(sentences, message, most), False
+    if len(sentences) > most or len(message.encode()) > _PARTS_BYTES:
+        ranked = _likeliest_requests(sentences, message)[:most]
+        sizes = accumulate(len(sentence.encode()) for sentence in ranked)
+        parts = [sentence for sentence, size in zip(ranked, sizes, strict=True) if size <= _PARTS_BYTES]
+        return parts, len(parts) == len(sentences)
     clauses = _joining_short(clause for sentence in sentences for clause in _CLAUSE_END.split(sentence))
     parts = clauses if len(clauses) <= most else sentences
     return parts if len(parts) > 1 else [], True
@@ -80,7 +85,7 @@ def _joining_short(clauses: Iterable[str]) -> list[str]:
     return joined
 
 
-def _likeliest_requests(sentences: list[str], message: str, most: int) -> list[str]:
+def _likeliest_requests(sentences: list[str], message: str) -> list[str]:
     """A request tends to be a question, to stand apart from a paste, and to use words that it lacks."""
     counts = Counter(_WORD.findall(message.lower()))
     lines = set(map(str.strip, message.splitlines()))
@@ -93,4 +98,4 @@ def _likeliest_requests(sentences: list[str], message: str, most: int) -> list[s
         apart = (sentence in lines) + (sentence in paragraphs) + 2 * (sentence in ends)
         return novelty * (1 + apart + 2 * is_question(sentence))
 
-    return sorted(sentences, key=likelihood, reverse=True)[:most]
+    return sorted(sentences, key=likelihood, reverse=True)
