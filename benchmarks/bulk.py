@@ -16,7 +16,7 @@ from benchmarks.data import as_memories
 from benchmarks.kernels import race, speedup, typical
 from benchmarks.peers import Peers
 from benchmarks.report import at_least, figure_table, table
-from tests.support.rig import RECALLQ, Server, clean_environment
+from tests.support.rig import RECALLQ, Server, clean_environment, wait_until
 
 ROUNDS = 3
 
@@ -32,7 +32,8 @@ def embedding(data):
 
         def store(client, kind, texts):
             client.remember(scope := next(scopes), as_memories(texts, kind=kind), bulk=True)
-            client.wait_embedded(scope, timeout=None)
+            # `wait_embedded` would look only every 100 ms.
+            wait_until(lambda: client.store.memories.unembedded(scope) == (0, 0), timeout=600)
 
         for name, kind, draw, count, target in workloads:
             count = data.sized(count, 4)

@@ -162,7 +162,7 @@ def run(data):
                 deployment.client.update("large", "0", text=data.facts(1)[0])
                 deployment.client.wait_embedded("large")
     table(
-        f"Median milliseconds of {rounds} rounds, and of two for a command.",
+        f"Median milliseconds of {rounds} rounds, and of at most two for a command.",
         [
             {"Operation": row} | {name: median(own[name]) if own[name] else None for name in interfaces}
             for row, own in times.items()

@@ -3,12 +3,13 @@
 from functools import cache
 
 from benchmarks.bench import deployed, load, models_of, timed_turn, warm
-from benchmarks.data import HELD_OUT
+from benchmarks.data import HELD_OUT, with_turns
 from benchmarks.report import percent, table
 from worker.evaluation.figures import Judged, figures
 from worker.evaluation.turns import run_turns
 
 PUBLIC = {"lite": ("ikat", "prefeval", "locomo", "metatool"), "multilingual": ("home",)}
+PUBLIC_TURNS = 150
 
 
 def judge(deployment, labelled):
@@ -92,7 +93,8 @@ def held_out(data):
 def run(data):
     results = dict(held_out(data))
     for profile, names in PUBLIC.items():
-        if sets := [data.labelled(name) for name in data.present(*names)]:
+        wholes = map(data.whole, data.present(*names))
+        if sets := [with_turns(each, each.turns[: data.sized(PUBLIC_TURNS)]) for each in wholes]:
             results |= {f"{name}, `{profile}`": own for name, own in judge_all(profile, sets).items()}
     for kind in ("facts", "skills"):
         rows = [{"Set": name} | recall_row(own, kind) for name, own in results.items() if of_kind(own, kind)]

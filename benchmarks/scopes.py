@@ -68,7 +68,7 @@ def large_writes(client, data):
 def mass_expiry(deployment, data):
     """A worker removes facts that all expire at one moment, while turns in their scope go on."""
     client, count = deployment.client, data.sized(20_000)
-    before, moment = deployment.store.status().memories, datetime.now(UTC) + timedelta(seconds=8)
+    before, moment = deployment.store.status().memories, datetime.now(UTC) + timedelta(seconds=15)
     load_at_random(client, "expiring", as_memories(data.facts(count), expires_at=moment))
     timed_turn(client, "expiring", "Load the index")
     assert datetime.now(UTC) < moment, "the facts expired before they were loaded; the machine is too busy"

@@ -7,13 +7,15 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks import stem_size
-from benchmarks.bench import deployed, load, picks, timed_turn, warm
+from benchmarks.bench import deployed, load, picks, timed_turn
 from benchmarks.data import FITTED, HELD_OUT, shuffled, under, with_turns
-from benchmarks.report import at_least, at_most, figure_table
+from benchmarks.report import at_least, at_most, figure_table, table
 from worker.profiles.loader import BUILT_IN, load_profile, resolve_models
+from worker.selection.rule import KINDS
 from worker.selection.screen import Screen
 
-UNSEEN_TURNS = 200
+UNSEEN_TURNS = {"locomo": 110, HELD_OUT: 40}
+UNSEEN_CONVERSATIONS = 2
 
 
 def write_profile(path):
@@ -27,15 +29,15 @@ def write_profile(path):
 
 
 def traffic(data):
-    """The turns that the deployment learns from, and those of other people."""
-    seen, unseen = [under(FITTED, data.labelled(FITTED))], [under(HELD_OUT, data.labelled(HELD_OUT))]
-    for name in data.present("locomo"):
-        labelled = under(name, data.whole(name))
-        last = sorted(labelled.memories)[-2:]
-        for side, is_last in ((seen, False), (unseen, True)):
-            turns = [turn for turn in labelled.turns if (turn.scope in last) == is_last]
-            side.append(with_turns(labelled, turns[: data.sized(len(turns))]))
-    return joined(seen), joined(unseen)
+    """The turns that the deployment learns from, and by set those of other people."""
+    locomo = data.whole("locomo")
+    others = sorted(locomo.memories)[-UNSEEN_CONVERSATIONS:]
+    seen = [data.whole(FITTED), with_turns(locomo, [t for t in locomo.turns if t.scope not in others])]
+    unseen = [with_turns(locomo, [t for t in locomo.turns if t.scope in others]), data.whole(HELD_OUT)]
+    return joined([under(each.name, each) for each in seen]), [
+        under(each.name, with_turns(each, each.turns[: data.sized(UNSEEN_TURNS[each.name])]))
+        for each in unseen
+    ]
 
 
 def joined(sets):
@@ -54,42 +56,56 @@ def feed(deployment, turns):
     return None, len(turns), picked
 
 
-def try_out(client, turns):
-    """The screened turns come first, or the exhaustive ones would teach the screen about these people.
+def try_out(client, sets):
+    """By set, each turn's selection with the screen and in full. The worker's audits count as screened.
 
-    The screened turns include those that the worker audits, and so scores in full.
+    All screened turns come first, or the full ones would teach the screen about these people.
     """
-    screened, full = (
-        [timed_turn(client, turn.scope, turn.message, history=turn.history, **options)[1] for turn in turns]
-        for options in ({}, {"exhaustive": True})
-    )
-    scored, pairs = (sum(each.pairs_scored for each in selections) for selections in (screened, full))
-    kept = sum(len(picks(ours) & picks(theirs)) for ours, theirs in zip(screened, full, strict=True))
-    wanted = sum(len(picks(each)) for each in full)
+
+    def send(turns, **options):
+        return [
+            timed_turn(client, each.scope, each.message, history=each.history, **options)[1] for each in turns
+        ]
+
+    screened = {each.name: send(each.turns) for each in sets}
     return {
-        "Unseen turns": f"{len(turns)}, with {pairs:,} pairs and {wanted} picks when scored in full",
-        "Pairs scored": at_most(scored / pairs, 0.4, "{:.1%}"),
-        "Picks kept": at_least(kept / wanted, 0.98, "{:.1%}"),
+        each.name: list(zip(screened[each.name], send(each.turns, exhaustive=True), strict=True))
+        for each in sets
+    }
+
+
+def screened_row(selections):
+    scored = sum(screened.pairs_scored for screened, _ in selections)
+    kept = sum(len(picks(screened) & picks(full)) for screened, full in selections)
+    wanted = sum(len(picks(full)) for _, full in selections)
+    return {
+        "Turns": len(selections),
+        "Pairs scored": at_most(scored / sum(full.pairs_scored for _, full in selections), 0.4, "{:.1%}"),
+        "Picks in full": wanted,
+        "Picks kept": at_least(kept / wanted, 0.98, "{:.1%}") if wanted else None,
     }
 
 
 def run(data):
+    if not data.present("locomo"):
+        print("Skipped: it needs the set `locomo`. Chat alone gives too few picks to fit a screen to.\n")
+        return
     seen, unseen = traffic(data)
-    unseen = with_turns(unseen, unseen.turns[: data.sized(UNSEEN_TURNS)])
     with tempfile.TemporaryDirectory() as folder:
         path = write_profile(Path(folder, "logits.toml"))
+        profile = resolve_models(load_profile(path))
         with deployed("embed", "rerank", profile=path) as deployment:
-            load(deployment.client, seen.memories | unseen.memories)
-            warm(deployment.client, list(seen.memories)[:1])
+            load(deployment.client, joined([seen, *unseen]).memories)
             screen, turns, picked = feed(deployment, seen.turns)
-            figures = {
-                "A screen was fitted"
-                if screen
-                else "NO screen was fitted": f"after {turns} turns, with {picked} picks"
-            }
-            if screen:
-                figures |= try_out(deployment.client, unseen.turns)
-        if screen:
-            sample = with_turns(unseen, unseen.turns[: data.sized(10)])
-            figures |= stem_size.with_and_without(screen, resolve_models(load_profile(path)), sample)
-    figure_table("The self-fitted screen.", figures)
+            assert screen, f"no screen was fitted after {turns} turns with {picked} picks"
+            results = try_out(deployment.client, unseen)
+    results["Both"] = [pair for selections in results.values() for pair in selections]
+    table(
+        "People that the screen has not seen.",
+        [{"Set": name} | screened_row(own) for name, own in results.items()],
+    )
+    kinds = " and ".join(kind for kind in KINDS if getattr(screen, kind))
+    figures = {"The worker fitted a screen": f"for {kinds}, after {turns} turns with {picked} picks"}
+    both = joined(unseen)
+    figures |= stem_size.with_and_without(screen, profile, with_turns(both, both.turns[: data.sized(10)]))
+    figure_table("The screen.", figures)

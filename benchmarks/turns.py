@@ -22,7 +22,8 @@ def workloads(data):
     """Sets whose scopes all hold facts and skills. Direct questions have many more pairs scored."""
     held_out, fitted = data.whole(HELD_OUT), under(FITTED, data.whole(FITTED))
     both = held_out._replace(memories=held_out.memories | fitted.memories)
-    direct = [turn for turn in held_out.turns + fitted.turns if turn.group == "direct"]
+    turns = held_out.turns + sorted(fitted.turns, key=lambda turn: turn.scope)
+    direct = [turn for turn in turns if turn.group == "direct"]
     yield "Conversation", with_turns(held_out, [turn for turn in held_out.turns if turn.group != "direct"])
     yield "Direct questions", with_turns(both, direct)
     if len(data.present("locomo", "metatool")) == 2:
