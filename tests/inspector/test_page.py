@@ -266,6 +266,14 @@ def test_keeping_one_near_duplicate_retires_the_others(page, url, deployment):
     expect(page.get_by_text("No near-duplicates")).to_be_visible()
 
 
+def test_a_large_scope_is_compared_only_when_asked(page, bare):
+    for first in (0, 6_000):
+        bare.client.remember("alice", [Fact(text=f"Note {first + number}") for number in range(6_000)])
+    enter(page, bare.url, view="duplicates")
+    expect(page.get_by_text("This scope has 12,000 facts")).to_be_visible()
+    assert bare.client.store.status().queues["search"].backlog == 0
+
+
 def test_a_turn_shows_every_candidate_and_the_prompt_block(page, url, deployment):
     deployment.client.remember("alice", ALICE)
     history, message = "My sister's birthday is coming up", "What should I get her?"

@@ -127,7 +127,7 @@ function evidence(
   ownScope,
 ) {
   const parts = [
-    [scope !== ownScope && [identifier(scope), " / "], identifier(id)],
+    [scope !== ownScope && [identifier(scope), " / "], identifier(id, 14)],
     dense_rank != null && `#${dense_rank} by meaning`,
     lexical_rank != null && `#${lexical_rank} by words`,
     cosine != null && `cosine ${decimal(cosine)}`,

@@ -1,6 +1,6 @@
 // The view that reviews groups of facts which say nearly the same.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { Changes } from "./changes.js";
 import { button, h, table } from "./dom.js";
 import { editMemory } from "./editor.js";
@@ -11,7 +11,8 @@ import { empty, Region } from "./states.js";
 
 const GROUPS_AT_ONCE = 25;
 const FACTS_OF_A_GROUP = 20;
-const DEADLINE_SECONDS = 300;
+const DEADLINE_SECONDS = 600;
+const COMPARED_UNASKED = 10_000; // The work grows with the square of this.
 const COLUMNS = [
   ["Fact", "main"],
   ["Id", "wide"],
@@ -25,14 +26,29 @@ export function duplicatesView(scope) {
   let groups = [];
   let first = 0;
 
-  function compare() {
-    const find = async (signal) => {
-      const found = await post("duplicates", { scope, deadline: DEADLINE_SECONDS }, signal);
-      const newestFirst = (one, other) => new Date(other.created_at) - new Date(one.created_at);
-      [groups, first] = [found.groups.map((facts) => facts.toSorted(newestFirst)), 0];
-      return page();
-    };
-    results.load("Comparing the scope's facts…", find, "search");
+  const load = (render) => results.load("Comparing the scope's facts…", render, "search");
+  const compare = () => load(find);
+
+  async function find(signal) {
+    const found = await post("duplicates", { scope, deadline: DEADLINE_SECONDS }, signal);
+    const newestFirst = (one, other) => new Date(other.created_at) - new Date(one.created_at);
+    [groups, first] = [found.groups.map((facts) => facts.toSorted(newestFirst)), 0];
+    return page();
+  }
+
+  async function findUnlessLarge(signal) {
+    const { count } = await get("count", { scope, kind: "fact" }, signal);
+    if (count <= COMPARED_UNASKED) return find(signal);
+    const hint = "Comparing so many can keep a search worker busy for minutes.";
+    return h(
+      "div.card",
+      empty(`This scope has ${number(count)} facts`, hint, button("Compare them", compare)),
+    );
+  }
+
+  function turnTo(position) {
+    first = position;
+    results.show(page());
   }
 
   function takeIn(id, memory) {
@@ -53,7 +69,7 @@ export function duplicatesView(scope) {
     const summary = range + counted(groups.length, "group");
     const turn = (label, step) => {
       const disabled = !groups[first + step];
-      return button(label, () => ((first += step), results.show(page())), { disabled, "data-key": label });
+      return button(label, () => turnTo(first + step), { disabled, "data-key": label });
     };
     return [
       h(
@@ -99,6 +115,6 @@ export function duplicatesView(scope) {
     );
   }
 
-  compare(); // only once, since a large scope keeps a search worker busy
+  load(findUnlessLarge);
   return { element: h("div.view.duplicates", results.element) };
 }

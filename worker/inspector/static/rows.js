@@ -32,4 +32,4 @@ export function tags({ tags }) {
   ];
 }
 
-export const identifier = (id) => h("bdi.id", { title: id }, clip(id, 32));
+export const identifier = (id, length = 32) => h("bdi.id", { title: id }, clip(id, length));
