@@ -114,7 +114,7 @@ def test_a_waiting_bulk_write_holds_back_only_its_own_scope(client, server):
     send_write(client, "2", "alice", "Second")
     send_write(client, "3", "bob", "Small")
     server.redis.config_set("maxmemory", 0)
-    server.redis.set("ballast", bytes(20_000_000))
+    server.redis.setrange("ballast", 20_000_000, "x")  # SET would also grow a buffer, for a while.
     server.redis.config_set("maxmemory", int(server.redis.info()["used_memory"] / 0.84))
     store_postponed(client)
     assert list(client.scopes()) == ["bob"]
