@@ -1,19 +1,23 @@
 """The deployment under test: two workers on each queue, each behind its own link, and two revisions."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 from random import Random
 
 from chaos.network import Link, Network
 from chaos.violations import eventually, refusals_violate, require
 from recallq import Client
 from recallq.store.revisions import State
-from tests.support.rig import QUEUES, Deployment, Server, Worker
+from tests.support.rig import QUEUES, Deployment, Server, Worker, wait_until
 from worker.profiles.loader import load_profile, resolve_profile
 from worker.switching.recorded import entry_of
+
+_LAUNCHER = [sys.executable, "-P", str(Path(__file__).with_name("launcher.py"))]
 
 
 class Cluster:
@@ -35,6 +39,8 @@ class Cluster:
         )
         for queue in QUEUES * 2:
             self.start(queue)
+        # A first start may download and prepare the models, which no patience for faults covers.
+        wait_until(lambda: all(map(deployment.is_ready, self.workers.values())), timeout=900, pause=0.2)
 
     def client(self, role: str) -> Client:
         return Client(Link(self.network, next(self._sockets), role).url)
@@ -44,7 +50,9 @@ class Cluster:
 
     def start(self, queue: str) -> None:
         link = Link(self.network, next(self._sockets), queue)
-        [self.workers[link]] = self.deployment.start(queue, wait=False, redis_url=link.url, lanes=1)
+        [self.workers[link]] = self.deployment.start(
+            queue, wait=False, launcher=_LAUNCHER, redis_url=link.url, lanes=1
+        )
 
     def replace(self, link: Link) -> None:
         """Kill a worker's process group and start another, as a supervisor would."""
