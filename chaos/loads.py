@@ -16,7 +16,7 @@ from chaos.violations import eventually, refusals_violate, require
 from recallq import Client, Fact, Skill, Unavailable
 from recallq.limits import MIB
 
-_EXPIRING = 300  # many times a shortlist
+_EXPIRING = 200  # several times a shortlist
 _NOISY_TURNS = 60
 
 

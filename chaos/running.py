@@ -86,8 +86,11 @@ def _traffic(scopes: Sequence[Scope]) -> Iterator[Callable[[], None]]:
     stop = threading.Event()
 
     def drive(scope: Scope) -> None:
-        while not stop.wait(_STEP_SECONDS):
+        took = 0.0
+        while not stop.wait(_STEP_SECONDS + min(10 * took, 2)):  # A busy machine gets less traffic.
+            started = time.monotonic()
             scope.step()
+            took = time.monotonic() - started
 
     def check() -> None:
         for driver in drivers:

@@ -22,7 +22,8 @@ Check = Literal[
     "fairness",
 ]
 
-PATIENCE_SECONDS = 90  # far past every target, so that a busy machine alone fails nothing
+# At least a minute, which is far past every target. A busy machine slows each try, and so gets longer.
+_TRIES, _PAUSE_SECONDS = 2000, 0.03
 
 
 class Violation(Exception):
@@ -49,10 +50,10 @@ def refusals_violate(check: Check) -> Iterator[None]:
 
 def eventually(what: str, condition: Callable[[], T | None]) -> T:
     """Return the condition's first truthy value, waiting out any outage."""
-    end = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < end:
+    started = time.monotonic()
+    for _ in range(_TRIES):
         with suppress(Unavailable):
             if value := condition():
                 return value
-        time.sleep(0.02)
-    raise Violation("progress", f"waited {PATIENCE_SECONDS} s for {what}")
+        time.sleep(_PAUSE_SECONDS)
+    raise Violation("progress", f"waited {time.monotonic() - started:.0f} s for {what}")
