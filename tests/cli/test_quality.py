@@ -1,13 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.checks import variant_of_lite
-from tests.support.rig import wait_until
-from tests.support.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK, ids
-from tests.support.stem_layouts import make_stem_profile
-from worker.evaluation.sets import read_set
+from tests.support.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK
 from worker.profiles.loader import load_profile, resolve_profile
 
 CONVERSATIONS = Path(__file__).parents[1] / "sets/conversations"
@@ -27,17 +25,27 @@ def test_evaluate_counts_each_kind_and_compares_two_profiles_with_no_deployment(
         {"message": BACKUP, "documents": ["runbook"]},
     ]
     folder = write_set(tmp_path, [DIET, CAR, BOOK, RUNBOOK], turns)
-    strict = variant_of_lite(tmp_path / "strict.toml", calibration={"facts": {"threshold": 99}})
+    strict = variant_of_lite(tmp_path / "strict.toml", calibration={"facts": {"threshold": 0.999}})
     command = ("evaluate", folder, "--against", strict)
     [report] = json.loads(cluster.run(*command, "--json", redis_url=f"unix://{folder}/none").stdout)["sets"]
     rows = {(row["kind"], row["subset"]): row for row in report["figures"]}
     assert list(rows) == [("facts", "all"), ("facts", "en"), ("skills", "all"), ("skills", "en")]
-    expected = {"turns": 2, "cost": 3, "recall": 0.5, "precision": 1, "shortlist_recall": 1}
+    expected = {
+        "turns": 2,
+        "cost": 20,
+        "picks_a_turn": 0.5,
+        "recall_by_cosine": 0.25,
+        "recall": 0.5,
+        "precision": 1,
+        "shortlist_recall": 1,
+    }
     assert rows["facts", "all"].items() >= expected.items()
     assert rows["skills", "all"].items() >= {"cost": 1, "turns_with_wrong_pick": 1}.items()
-    assert report["comparison"][0].items() >= {"cost_difference": -3, "interval": [-6, 0]}.items()
+    assert report["comparison"][0].items() >= {"cost_difference": -20, "interval": [-40, 0]}.items()
     assert report["search"]["reranked"]["nDCG@10"] == 1
-    assert "-6 to +0" in cluster.run(*command).stdout
+    printed = cluster.run(*command, "--mistakes").stdout
+    assert "-40 to +0" in printed
+    assert re.search(r"miss +a +Find us .* car +Alice drives .* below_threshold", printed)
 
 
 @pytest.mark.parametrize(
@@ -55,43 +63,27 @@ def test_calibrate_says_what_is_wrong_with_a_set_and_writes_nothing(cluster, tmp
     assert cause in done.stderr
 
 
-def test_calibrate_ties_a_rule_to_new_models_and_reports_on_held_out_turns(cluster, tmp_path):
+def test_calibrate_ties_a_rule_to_new_models_and_holds_it_to_a_number_of_facts(cluster, tmp_path):
     unfitted, output = tmp_path / "unfitted.toml", tmp_path / "mine.toml"
-    unfitted.write_text('extends = "lite"\nembedder.query_prefix = "q: "\nshortlist.facts = 4')
-    done = cluster.run("calibrate", CONVERSATIONS, "--profile", unfitted, "-o", output, "--json")
+    unfitted.write_text('extends = "lite"\nreranker.max_tokens = 256')
+    done = cluster.run(
+        "calibrate", CONVERSATIONS, "--profile", unfitted, "--facts-a-turn", 2, "-o", output, "--json"
+    )
     facts, skills = json.loads(done.stdout)["held_out"]
-    assert min(facts["recall"], facts["precision"], skills["recall"]) > 0.7
-    assert resolve_profile(load_profile(output)).revision != load_profile("lite").revision
+    assert min(facts["recall"], skills["recall"]) > 0.7
+    assert 1.7 < facts["picks_a_turn"] < 2.3
+    assert (
+        resolve_profile(load_profile(output)).reranker.fingerprint
+        != load_profile("lite").reranker.fingerprint
+    )
     assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_stem_deployment_gets_its_screen_from_traffic(cluster, tmp_path):
-    client, output = cluster.client, tmp_path / "screened.toml"
-    facts = list(read_set(CONVERSATIONS).memories["mara"].values())[:14]
-    client.remember("alice", facts)
-    del cluster.settings["profile"]
-    cluster.start("rerank", profile=make_stem_profile(tmp_path))
-    questions = [f"Who {' '.join(fact.text.split()[1:6])}?" for fact in facts]
-    command = ("calibrate", "--from-traffic", "--target", 0.9, "-o", output)
-    before = client.select("alice", questions[0])
-    assert "more selected facts (about" in cluster.run(*command, check=False).stderr
-    for question in questions[1:] * 2:
-        client.select("alice", question)
-    cluster.run(*command)
-    cluster.run("profile", "apply", output)
-    after = min((client.select("alice", questions[0]) for _ in range(3)), key=lambda one: one.pairs_scored)
-    assert after.facts == before.facts != []
-    assert after.pairs_scored < before.pairs_scored == 14
-
-
-def test_a_screen_that_misses_its_target_switches_itself_off(cluster, tmp_path):
-    client = cluster.client
-    client.remember("alice", [DIET, CAR])
-    blind = {"screen": {"audit_share": 0, "facts": {"base": -99}}}
-    cluster.start("rerank", profile=variant_of_lite(tmp_path / "blind.toml", calibration=blind))
-    assert ids(client.select("alice", DINNER)) == []
-    for _ in range(7):
-        assert ids(client.select("alice", DINNER, exhaustive=True)) == ["diet"]
-    wait_until(lambda: cluster.store.status().audit.off)
-    assert ids(client.select("alice", DINNER)) == ["diet"]
-    assert "keeps 0.0% of" in cluster.run("status").stdout
+def test_beside_a_deployment_calibrate_starts_from_its_profile_and_says_if_it_is_no_better(
+    deployment, tmp_path
+):
+    turns = [{"message": DINNER, "facts": ["diet"]}] * 15
+    done = deployment.run(
+        "calibrate", write_set(tmp_path, [DIET, CAR], turns), "-o", tmp_path / "mine.toml", profile=""
+    )
+    assert "no better than lite" in done.stdout

@@ -23,9 +23,7 @@ def test_a_built_in_profile_fits_its_models_and_survives_a_dump(name, written):
 
 def test_a_profile_changes_only_what_it_names_and_false_unsets(written):
     lite = load_profile("lite")
-    mine = written(
-        '\ufeffextends = "lite"\r\nqueries.max_message_tokens = 128\r\nsearch.answer = false\r\ncalibration.facts.threshold = 0.7\r\n'
-    )
+    mine = written('\ufeffextends = "lite"\r\nsearch.answer = false\r\ncalibration.facts.threshold = 0.7\r\n')
     assert (mine.name, mine.search.answer, mine.calibration.facts.threshold) == ("mine", None, 0.7)
     assert mine.calibration.facts.relevance == lite.calibration.facts.relevance
     assert (mine.revision, mine.traffic_id) == (lite.revision, lite.traffic_id)

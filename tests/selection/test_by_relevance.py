@@ -75,7 +75,18 @@ def test_one_word_is_a_message_like_any_other(scope_of, fact, message):
 
 @pytest.mark.parametrize("message", ["What am I allergic to?", "List all my allergies"])
 def test_ten_facts_that_all_apply_are_all_selected(scope_of, message):
-    causes = "walnuts,aspirin,prawns,latex,wasp stings,mustard,mango,horses,grass pollen,wool".split(",")
+    causes = [
+        "walnuts",
+        "aspirin",
+        "prawns",
+        "latex",
+        "wasp stings",
+        "mustard",
+        "mango",
+        "horses",
+        "grass pollen",
+        "wool",
+    ]
     allergies = [f"The user is allergic to {cause}." for cause in causes]
     assert set(allergies) <= set(scope_of(*BACKGROUND, *allergies)(message).ids)
 

@@ -16,14 +16,14 @@ from worker.selection.sentences import calls_skill, fact_parts, message_parts, n
     ],
 )
 def test_a_message_is_cut_into_its_requests(message, parts):
-    assert message_parts(message, 24) == (parts, True)
+    assert sorted(message_parts(message, 24)) == sorted(parts)
 
 
 def test_of_too_many_sentences_the_one_unlike_the_paste_is_kept():
     paste = "\n".join(f"row {n} of the table was copied" for n in range(2000))
-    parts, are_all = message_parts(f"{paste}\nfeed the cat tonight\n{paste}x", 3)
+    parts = message_parts(f"{paste}\nfeed the cat tonight\n{paste}x", 3)
     assert "feed the cat tonight" in parts
-    assert (len(parts), are_all) == (3, False)
+    assert len(parts) == 3
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

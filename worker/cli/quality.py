@@ -104,6 +104,9 @@ def calibrate(
         float | None,
         typer.Option(min=0.01, help="What a missed fact costs in needless ones; by default 20."),
     ] = None,
+    skill_miss_cost: Annotated[
+        float | None, typer.Option(min=0.01, help="The same for a skill; by default 5.")
+    ] = None,
     from_traffic: Annotated[
         bool, typer.Option("--from-traffic", help="Fit the screen alone, to the deployment's own turns.")
     ] = False,
@@ -115,8 +118,8 @@ def calibrate(
     """Fit a profile to labelled turns, and write the result for `profile apply` or `reembed start`."""
     from worker.evaluation.calibration import Goal
 
-    goal = Goal(facts_a_turn, miss_cost)
-    if None not in goal or (from_traffic and goal != Goal()):
+    goal = Goal(facts_a_turn, miss_cost, skill_miss_cost)
+    if None not in (facts_a_turn, miss_cost) or (from_traffic and goal != Goal()):
         raise InvalidInput("Give at most one of --facts-a-turn, --miss-cost and --from-traffic.")
     if bool(sets) == from_traffic:
         raise InvalidInput("Name labelled sets or pass --from-traffic, and not both.")
@@ -154,7 +157,9 @@ def _from_sets(
         fitted = calibration.calibrate(sets, loaded, goal, target, advance)
     report = _write(fitted.profile, output, fitted.held_out, fitted.notes)
     if find_spec("matplotlib") is None:
-        return report | {"notes": [*fitted.notes, "For a picture of the trade-off, install matplotlib."]}
+        return report | {
+            "notes": [*fitted.notes, "For a picture of the trade-off, install the `charts` extra."]
+        }
     from worker.evaluation.charts import draw_tradeoff
 
     draw_tradeoff(fitted, picture := output.with_suffix(".png"))

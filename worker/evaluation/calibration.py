@@ -36,10 +36,11 @@ _SMOOTHING = 25  # bars, so that one lucky step cannot win
 
 
 class Goal(NamedTuple):
-    """What sets the threshold for facts: their number a turn in every set, or else the cost of a miss."""
+    """What sets the thresholds: the number of facts a turn in every set, or else the cost of a miss."""
 
     facts_a_turn: float | None = None
     miss_cost: float | None = None
+    skill_miss_cost: float | None = None
 
 
 class Validation(Record):
@@ -90,7 +91,7 @@ def calibrate(
     held_out: list[Validation] = []
     for kind, own in by_kind.items():
         old: Rule = getattr(start, kind)
-        own_goal = goal if kind == "facts" else Goal()
+        own_goal = goal if kind == "facts" else Goal(miss_cost=goal.skill_miss_cost)
         rules[kind] = fit_rule(own, old, own_goal)
         after = dict(cross_validate(own, old, own_goal))
         before = None if misfit(profile) else {at: own[at].judge(old) for at in after}

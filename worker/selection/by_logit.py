@@ -10,7 +10,7 @@ import numpy as np
 from worker.index.vectors import Vectors
 from worker.selection.judging import Judging
 from worker.selection.queries import build_query
-from worker.selection.related import duplicates, likely_updates
+from worker.selection.related import duplicates, likely_updates, likeness
 from worker.selection.rule import Kind, Rule
 from worker.selection.screen import Ceiling, Scored, Screen, Signals
 from worker.selection.shortlist import Candidate, merged, top
@@ -64,7 +64,7 @@ class Shortlist:
             return []
         repeats = duplicates(facts, selector.language)
         facts = [fact for fact in facts if fact not in repeats]
-        updates = likely_updates(facts, None)
+        updates = likely_updates(facts, likeness(facts))
         first = facts[:_FACTS_WITH_UPDATES]
         facts = list(dict.fromkeys(chain(first, *(updates[fact] for fact in first), facts)))[:size]
         bm25 = {hit.version: hit.score for hit in matching}

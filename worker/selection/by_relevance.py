@@ -15,6 +15,7 @@ from worker.selection.requests import Requests
 from worker.selection.rule import Kind, Rule
 from worker.selection.shortlist import Candidate, merged, text_vectors_of, top, vectors_of
 
+_MOST_BY_EXAMPLES = 0.45  # as a cosine
 _FIRST_PAIRS = 6
 _ANSWER_LEAD = 4  # in logits. If all the first pairs are answers, the next ones may be too.
 
@@ -95,10 +96,13 @@ class Measured:
         mapped, associated = requests.mapped @ vectors, requests.associated @ vectors
         scores = [{hit.version: hit.score for hit in ranking} for ranking in matching]
         bm25 = np.array([[own.get(each.version, 0) for each in self.candidates] for own in scores])
+        best_texts = self._best_texts(requests)
+        # An example that is the very message must not take the share of all the other facts that it needs.
+        cosines = np.minimum(cosines, np.maximum(best_texts, _MOST_BY_EXAMPLES))
         has_examples = np.array(
             [each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates]
         )
-        columns: list[ArrayLike] = [cosines, self._best_texts(requests), has_examples, mapped, associated]
+        columns: list[ArrayLike] = [cosines, best_texts, has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
         return Features(stacked(columns, cosines.shape), requests.features)

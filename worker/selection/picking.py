@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 
 from recallq.requests import Turn
 from worker.selection.associations import associations_for
-from worker.selection.related import duplicates, likely_updates
+from worker.selection.related import duplicates, likely_updates, likeness, rest_of_a_list
 from worker.selection.selector import Selector
 from worker.selection.sentences import calls_skill
 from worker.selection.shortlist import Candidate
@@ -15,10 +15,12 @@ class FactPicker:
     def __init__(self, facts: Sequence[Candidate], selector: Selector) -> None:
         self._facts, self._count_tokens = facts, selector.embedder.tokens.count
         self._repeats = duplicates(facts, selector.language)
-        # Under logit thresholds an update is only shortlisted, and the reranker decides.
-        self._adds_updates = selector.calibration.is_fitted
-        to_subjects = associations_for(selector.embedder).subjects if self._adds_updates else None
-        self._updates = likely_updates([fact for fact in facts if fact not in self._repeats], to_subjects)
+        self._unique = [fact for fact in facts if fact not in self._repeats]
+        # Under logit thresholds the reranker alone decides, so nothing joins a selection below its bar.
+        self._is_fitted = selector.calibration.is_fitted
+        to_subjects = associations_for(selector.embedder).subjects if self._is_fitted else None
+        self._likeness = likeness(self._unique, to_subjects)
+        self._updates = likely_updates(self._unique, self._likeness)
 
     def pick(self, turn: Turn, limit: int, excluded: Container[int]) -> list[Candidate]:
         """Give each fact its fate, and return them all, with the selected ones first and in order."""
@@ -26,7 +28,9 @@ class FactPicker:
             kept.strength = max(kept.strength, repeat.strength)
         in_prompt = {self._repeats.get(fact, fact) for fact in self._facts if fact.version in excluded}
         ranked = sorted(self._facts, key=lambda fact: -fact.strength)
-        wanted = [fact for fact in ranked if self._is_wanted(fact, fill=turn.fill)]
+        extra = self._unique if turn.fill else rest_of_a_list(self._unique, self._likeness) * self._is_fitted
+        eligible = {fact for fact in extra if not fact.entry.sensitive}
+        wanted = [fact for fact in ranked if fact in eligible or (fact.passes and fact not in self._repeats)]
 
         places = limit if turn.limit is None else turn.limit
         tokens = math.inf if turn.max_tokens is None else turn.max_tokens
@@ -54,16 +58,13 @@ class FactPicker:
                 _settle(fact, selected)
         return list(dict.fromkeys([*selected, *ranked]))
 
-    def _is_wanted(self, fact: Candidate, *, fill: bool) -> bool:
-        return fact not in self._repeats and (fact.passes or (fill and not fact.entry.sensitive))
-
     def _with_updates(self, fact: Candidate) -> list[Candidate]:
         """The fact, its likely updates, theirs, and so on."""
         group = [fact]
         for each in group:
             for update in self._updates[each]:
                 if update not in group and (
-                    update.passes or (self._adds_updates and not update.entry.sensitive)
+                    update.passes or (self._is_fitted and not update.entry.sensitive)
                 ):
                     group.append(update)
         return group
@@ -86,8 +87,8 @@ def pick_skills(
 
 
 def _settle(candidate: Candidate, selected: Container[Candidate]) -> None:
-    """One that has no strength keeps the fate that says why."""
+    """One that the reranker failed to score keeps the fate that says why."""
     if candidate in selected:
         candidate.fate = "selected"
-    elif candidate.strength > -math.inf:
+    elif candidate.logit is not None or candidate.fate not in ("screened", "unscored", "rejected"):
         candidate.fate = "over_limit" if candidate.passes else "below_threshold"

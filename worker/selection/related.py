@@ -1,4 +1,4 @@
-"""How facts relate to each other: which repeat another, and which probably update another."""
+"""How facts relate to each other: which repeat another, which update one, and which form a list."""
 
 import re
 import time
@@ -20,6 +20,11 @@ _REVIEW_BLOCK = 256
 # English words that a fact says the same without. Negations, tenses and other prepositions all count.
 _FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "really"})
 
+_LIST_COSINE = 0.1
+_LIST_LENGTH = 6
+_LIST_SHARE = 0.75  # of the facts that pass
+_LIST_ALLOWANCE = 2  # in log-odds
+
 _NEIGHBOURS = 3
 _UPDATE_LEAD = 0.14
 _UNRELATED = 2  # Facts at the origin, which keep the mean of a few facts from being all that they share.
@@ -37,19 +42,21 @@ def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate
     return {fact: kept for fact, kept in newest.items() if fact is not kept}
 
 
-def likely_updates(
-    facts: Sequence[Candidate], to_subjects: Vectors | None
-) -> dict[Candidate, list[Candidate]]:
-    """For each fact, the later ones that are clearly nearer to it than the other neighbours of the two are.
+def likeness(facts: Sequence[Candidate], to_subjects: Vectors | None = None) -> Vectors:
+    """Each fact's cosine to each other, once what they all share, such as the user's name, is taken out.
 
-    What all the facts have in common, such as the user's name, is taken out first. `to_subjects` is the
-    association bank's map, if the profile uses the bank.
+    `to_subjects` is the association bank's map, if the profile uses the bank.
     """
     vectors = text_vectors_of(facts)
     vectors -= vectors.sum(0) / (len(facts) + _UNRELATED)
     subjects = unit(vectors if to_subjects is None else vectors @ to_subjects)
     cosines = subjects @ subjects.T
     np.fill_diagonal(cosines, 0)
+    return cosines
+
+
+def likely_updates(facts: Sequence[Candidate], cosines: Vectors) -> dict[Candidate, list[Candidate]]:
+    """For each fact, the later ones that are clearly more like it than their other neighbours are."""
     ranked = np.sort(np.concatenate([cosines, np.zeros((len(facts), _NEIGHBOURS + 1))], 1))
     crowd = ranked[:, -_NEIGHBOURS - 1 : -1].mean(1)
     order = np.argsort(sorted(range(len(facts)), key=lambda at: _age(facts[at])))
@@ -58,6 +65,21 @@ def likely_updates(
     for old, new in np.argwhere(lead >= _UPDATE_LEAD).tolist():
         updates[facts[old]].append(facts[new])
     return updates
+
+
+def rest_of_a_list(facts: Sequence[Candidate], cosines: Vectors) -> list[Candidate]:
+    """The facts that fall just short, but are like many that pass: the last of ten allergies.
+
+    The more facts apply, the smaller is the share of each, so a long list would otherwise lose its end.
+    """
+    # The reranker must not have said that one is no answer.
+    possible = np.array(
+        [(fact.logit or 0) >= 0 and fact.strength >= fact.bar - _LIST_ALLOWANCE for fact in facts]
+    )
+    passing = np.array([fact.passes for fact in facts])
+    alike = np.count_nonzero(cosines[:, passing & possible] >= _LIST_COSINE, axis=1)
+    listed = possible & (alike >= max(_LIST_LENGTH, _LIST_SHARE * passing.sum()))
+    return [facts[at] for at in np.flatnonzero(listed).tolist()]
 
 
 def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:

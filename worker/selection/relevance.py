@@ -20,7 +20,10 @@ Numbers = NDArray[np.float64]
 # Unrelated memories that every shortlist is taken to hold too. Without them, the only fact of a new user
 # would get the whole share of any message.
 _UNRELATED = 8
-_DIRECT_COSINES = (0.45, 0.7)  # A request's directness goes from 0 to 1 as its best cosine crosses these.
+_DIRECT_COSINES = (
+    0.45,
+    0.7,
+)  # A request's directness goes from 0 to 1 as its best `best_text` crosses these.
 
 
 class _Weights(Record):
@@ -85,7 +88,8 @@ class Features(NamedTuple):
     @property
     def directness(self) -> Numbers:
         """By request, as a column."""
-        return np.interp(self.match[..., 0].max(1, keepdims=True), _DIRECT_COSINES, (0, 1))
+        best: Numbers = self.match[..., 1].max(1, keepdims=True)
+        return np.interp(best, _DIRECT_COSINES, (0, 1))
 
     def matches(self, weights: Relevance) -> Numbers:
         """By request and candidate."""

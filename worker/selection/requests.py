@@ -26,7 +26,7 @@ class Requests:
         embedder, formats = judging.selector.embedder, judging.selector.queries
         room = min(embedder.query_room, formats.max_message_tokens or embedder.query_room)
         whole = embedder.tokens.head_and_tail(message, room)
-        parts, are_all = message_parts(message, _MOST_EMBEDDED_PARTS)
+        parts = message_parts(message, _MOST_EMBEDDED_PARTS)
         recent = judging.turn.history[-_HISTORY_MESSAGES:]
         earlier = [embedder.tokens.head_and_tail(text, min(room, _HISTORY_TOKENS)) for text in recent]
         texts = [whole, *parts]
@@ -44,7 +44,7 @@ class Requests:
         self.repetition = (self.vectors @ history)[:, None]
         self.history = history - bank.mean_message + 2 * bank.mapped(history) if earlier else history
 
-        if whole != message and not (are_all and len(kept) == len(texts)):
+        if whole != message:
             text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."
             judging.warn(StoredWarning(code="message_shortened", message=text))
         if earlier != list(recent):
@@ -59,6 +59,7 @@ class Requests:
 
 
 def _best_parts(parts: Sequence[str], personal: Vectors) -> list[int]:
-    """The positions, after the whole message, of the parts that are most like a request."""
-    likeness = personal + np.array(list(map(is_question, parts)))
-    return sorted((np.argsort(-likeness)[:_MOST_PARTS] + 1).tolist())
+    """Positions after the whole message. Half go by the message's layout, and the rest by what they say."""
+    by_content = np.argsort(-personal - np.array(list(map(is_question, parts)))).tolist()
+    best = dict.fromkeys([*range(min(_MOST_PARTS // 2, len(parts))), *by_content])
+    return [at + 1 for at in best][:_MOST_PARTS]

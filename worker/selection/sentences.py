@@ -33,20 +33,20 @@ def fact_parts(text: str) -> list[str]:
     return parts or [text]
 
 
-def message_parts(message: str, most: int) -> tuple[list[str], bool]:
-    """The clauses that may each be a request, or none if there is only one; and whether that is all of them.
+def message_parts(message: str, most: int) -> list[str]:
+    """The clauses that may each be a request, likeliest first.
 
-    A message with more than `most` clauses gives sentences, and of too many the likeliest requests.
+    A message of one clause has no parts, and one of more than `most` clauses has sentences for parts.
     """
-    sentences = list(dict.fromkeys(_at_most(_PART_CHARACTERS, _SENTENCE_END.split(message))))
-    if len(sentences) > most or len(message.encode()) > _PARTS_BYTES:
-        ranked = _likeliest_requests(sentences, message)[:most]
-        sizes = accumulate(len(sentence.encode()) for sentence in ranked)
-        parts = [sentence for sentence, size in zip(ranked, sizes, strict=True) if size <= _PARTS_BYTES]
-        return parts, len(parts) == len(sentences)
-    clauses = _joining_short(clause for sentence in sentences for clause in _CLAUSE_END.split(sentence))
-    parts = clauses if len(clauses) <= most else sentences
-    return parts if len(parts) > 1 else [], True
+    parts = list(dict.fromkeys(_at_most(_PART_CHARACTERS, _SENTENCE_END.split(message))))
+    if len(parts) <= most:
+        clauses = _joining_short(clause for sentence in parts for clause in _CLAUSE_END.split(sentence))
+        parts = clauses if len(clauses) <= most else parts
+    if len(parts) < 2:
+        return []
+    ranked = _likeliest_requests(parts, message)[:most]
+    sizes = accumulate(len(part.encode()) for part in ranked)
+    return [part for part, size in zip(ranked, sizes, strict=True) if size <= _PARTS_BYTES]
 
 
 def is_question(text: str) -> bool:
