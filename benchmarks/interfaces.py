@@ -35,9 +35,8 @@ def by_http(http, method, scope, **arguments):
         reply = http.get(f"/v1/{HTTP_READS[method]}", params={"scope": scope} | arguments)
     else:
         body = {"id": arguments.pop("id"), "changes": arguments} if method == "update" else arguments
-        reply = http.post(
-            f"/v1/{'memories' if method == 'remember' else method}", json={"scope": scope} | body
-        )
+        route = "memories" if method == "remember" else method
+        reply = http.post(f"/v1/{route}", json={"scope": scope} | body)
     return reply.raise_for_status().json()
 
 
@@ -62,12 +61,10 @@ def by_command(run, folder, method, scope, **arguments):
         "erase": ["erase", "--yes"],
     }.get(method, [method])
     for name, value in arguments.items():
-        flag, values = (
-            FLAGS.get(name, f"--{name.replace('_', '-')}"),
-            value if isinstance(value, list) else [value],
-        )
+        flag = FLAGS.get(name, f"--{name.replace('_', '-')}")
+        values = value if isinstance(value, list) else [value]
         if name in ("id", "ids", "message", "query"):
-            words += ["--", *values] if name != "id" else values
+            words += values
         else:
             words += [flag] if value is True else [word for each in values for word in (flag, each)]
     return run(command, scope, *words)
@@ -158,9 +155,9 @@ def run(data):
                 for row, method, scope, arguments in steps if name != "Command" or n < 2 else ():
                     if offers(name, method, arguments):
                         times[row][name].append(timed(interfaces[name], method, scope, **arguments)[0])
-                deployment.client.update("small", "0", text=data.facts(1)[0])
-                deployment.client.update("large", "0", text=data.facts(1)[0])
-                deployment.client.wait_embedded("large")
+                for scope in sizes:  # Or the next interface's update would change nothing.
+                    deployment.client.update(scope, "0", text=data.facts(1)[0])
+                    deployment.client.wait_embedded(scope)
     table(
         f"Median milliseconds of {rounds} rounds, and of at most two for a command.",
         [

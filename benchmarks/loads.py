@@ -1,6 +1,6 @@
 """What a loud tenant can do within the stated limits.
 
-Each function prepares its load, yields, puts it on the deployment, and yields what came of it.
+Each load prepares itself, yields its name, runs, and yields what came of it.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import httpx
 from celery import Celery
 
-from benchmarks.bench import load_at_random, timed, timed_turn
+from benchmarks.bench import load, load_at_random, timed, timed_turn
 from benchmarks.data import as_memories
 from recallq import AsyncClient, Skill, limits
 from recallq.errors import Unavailable
@@ -100,9 +100,7 @@ def bulk_embedding(deployment, data):
 
     def embed_one():
         time.sleep(0.3)
-        return timed(
-            lambda: (client.remember("new", [{"text": data.facts(1)[0]}]), client.wait_embedded("new"))
-        )[0]
+        return timed(load, client, {"new": as_memories(data.facts(1))})[0]
 
     yield f"A new memory is embedded within {max(repeated(embed_one, data)):,.0f} ms"
 
@@ -140,18 +138,18 @@ def long_messages(deployment, data):
 
 def long_facts(deployment, data):
     texts = [text.encode()[:16_000].decode(errors="ignore") for text in data.passages(24, words=(2500, 2600))]
-    deployment.client.remember(LOUD, as_memories(texts[: data.sized(24)]))
-    deployment.client.wait_embedded(LOUD, timeout=None)
-    yield "Turns that quote facts of 16 KB, so that these are reranked"
+    load(deployment.client, {LOUD: as_memories(texts[: data.sized(24)])})
+    yield "Turns that quote a fact, in a scope whose facts have 16 KB each"
     yield tally(repeated(lambda: deployment.client.select(LOUD, texts[0][:300]), data))
 
 
 def waiting_turns(deployment, data):
-    scopes, deadline = [f"{LOUD} {n}" for n in range(4)], data.sized(8)
+    scopes = [f"{LOUD} {n}" for n in range(4)]
     for scope in scopes:
         load_at_random(deployment.client, scope, as_memories(data.facts(100)))
     messages = data.messages(data.sized(8000))
-    yield f"{len(messages):,} turns wait in four scopes"
+    yield f"{len(messages):,} turns of four scopes wait for one deadline"
+    end = time.monotonic() + data.sized(20)
 
     async def wait_for_all():
         async with AsyncClient(deployment.url) as client:
@@ -161,6 +159,7 @@ def waiting_turns(deployment, data):
 
             waits = []
             for n, message in enumerate(messages):
+                deadline = max(1, end - time.monotonic())
                 turn_id = await client.submit_turn(scope := scopes[n % 4], message, deadline=deadline)
                 waits.append(asyncio.create_task(wait_for(scope, turn_id, time.monotonic() + deadline)))
             return await asyncio.gather(*waits)
