@@ -81,7 +81,8 @@ class Client:
         """Store all the memories or none, and return their ids. They may be records or dicts.
 
         A memory takes the place of the one with the same id, but stays `pinned` or `sensitive` unless it
-        names that field. `bulk` leaves the embedding to the `bulk` queue, as for a large load.
+        names that field. A fact that `replaces` a sensitive one is sensitive on the same terms. `bulk` leaves
+        the embedding to the `bulk` queue, as for a large load.
         Raises `InvalidInput` if `replaces` names an unknown id or makes a circle.
         """
         scope, checked = arguments.scope(scope), arguments.memories(memories)
@@ -97,7 +98,8 @@ class Client:
         """Change these fields of a memory in one step, keep the others, and return it.
 
         None puts a field back to its default: `replaced_by=None` restores a retired fact.
-        Raises `UnknownMemory` if there is no such memory; it never creates one.
+        Raises `UnknownMemory` if there is no such memory; it never creates one. Raises `InvalidInput` if
+        `replaces` or a new `replaced_by` names an unknown id or makes a circle.
         """
         return self.store.memories.update(arguments.scope(scope), arguments.id(id), changes)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from recallq import limits
 from recallq.fields import Message, texts_up_to
@@ -31,12 +31,12 @@ def _as_parts(content: object) -> object:
 
 
 class ChatMessage(_Foreign):
-    """A message as OpenAI's and Anthropic's APIs spell it. Only the role `user` is read."""
+    """A message as OpenAI's, Anthropic's and Gemini's APIs spell it. Only the role `user` is read."""
 
     role: Literal["user", "assistant", "model", "system", "developer", "tool", "function"]
     content: Annotated[
         tuple[ContentPart, ...],
-        Field(fail_fast=True),
+        Field(fail_fast=True, validation_alias=AliasChoices("content", "parts")),
         BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None),
     ] = ()
 
@@ -45,8 +45,13 @@ def _users_text(entry: object) -> str:
     if isinstance(entry, str):
         return entry
     message = ChatMessage.model_validate(entry)
-    parts = message.content if message.role == "user" else ()
-    return "\n".join(part.text for part in parts if part.text and part.type in ("text", "input_text"))
+    if message.role != "user":
+        return ""
+    if "content" not in message.model_fields_set:
+        raise ValueError("a user's message needs `content`")
+    return "\n".join(
+        part.text for part in message.content if part.text and part.type in ("text", "input_text")
+    )
 
 
 def _both_ends(text: str) -> str:

@@ -1,6 +1,7 @@
 """What `remember` and `update` make of the memories that are stored already."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ class Given(NamedTuple):
     named: set[str]
     ids: list[str]
     place: str  # how an error refers to it
+    own_id: bool = True  # False if the id only follows from the text
 
 
 def check(memories: Sequence[Memory]) -> list[Given]:
@@ -53,7 +55,8 @@ def _checked(memory: Memory, place: str) -> Given:
         checked = CLASSES[memory.kind](**fields)
     except InvalidInput as error:
         raise InvalidInput(f"{place}{error}") from None
-    return Given(checked, set(fields), _possible_ids(checked), place)
+    own_id = "id" in memory.model_fields_set or checked.id != checked.default_id()
+    return Given(checked, set(fields), _possible_ids(checked), place, own_id)
 
 
 def _possible_ids(memory: Memory) -> list[str]:
@@ -77,12 +80,32 @@ def remember(draft: Draft, given: Sequence[Given]) -> list[str]:
     draft.load(memory_id for one in given for memory_id in (*one.ids, *_replaces(one.memory)))
     stored = []
     for one in given:
-        memory_id = next(filter(draft.get, one.ids), one.memory.id)
-        kept = _kept(draft.get(memory_id), one)
-        draft.put(one.memory.model_copy(update={**kept, "id": memory_id}))
+        memory_id, edited = _place(draft, one)
+        old = draft.get(memory_id)
+        draft.put(one.memory.model_copy(update={**_kept(old, one), "id": memory_id}))
         stored.append(one._replace(ids=[memory_id]))
+        if not old and any(fact.sensitive for fact in edited):
+            _change(draft, memory_id, sensitive=True)
     _retire(draft, stored)
     return [one.ids[0] for one in stored]
+
+
+def _place(draft: Draft, given: Given) -> tuple[str, list[Fact]]:
+    """The id to store it under, and the facts that once had this text, and were then edited.
+
+    Such a fact keeps the id of its first text, and a repeat of that text must not undo the edit.
+    """
+    new, edited = given.memory, []
+    memory_id = next(filter(draft.get, given.ids), new.id)
+    if isinstance(new, Fact) and not given.own_id:
+        while isinstance(old := draft.get(memory_id), Fact) and not _same_text(old, new):
+            edited.append(old)
+            memory_id = id_from_text(memory_id + composed(new.text))
+    return memory_id, edited
+
+
+def _same_text(old: Fact, new: Fact) -> bool:
+    return composed(old.text) == composed(new.text)
 
 
 def _kept(old: Memory | None, given: Given) -> dict[str, Any]:
@@ -90,7 +113,7 @@ def _kept(old: Memory | None, given: Given) -> dict[str, Any]:
     new = given.memory
     kept: dict[str, Any] = {"created_at": old.created_at} if old and not new.created_at else {}
     if isinstance(old, Fact) and isinstance(new, Fact):
-        is_repeat = composed(old.text) == composed(new.text)
+        is_repeat = _same_text(old, new)
         names = (_KEPT_BY_A_REPEAT if is_repeat else _KEPT_BY_ANY_WRITE) - given.named
         kept |= {name: getattr(old, name) for name in names}
         # An extractor fills in every field. Without an id of the caller's own, it cannot mean this fact.
@@ -110,35 +133,56 @@ def update(draft: Draft, memory_id: str, changes: Mapping[str, Any]) -> None:
         raise InvalidInput("the names of the fields must be strings")
     new = type(old)(**vars(old) | dict(changes))
     draft.put(new.model_copy(update={"created_at": new.created_at or old.created_at}))
+    if isinstance(new, Fact) and new.replaced_by and new.replaced_by != getattr(old, "replaced_by", None):
+        _required_fact(draft, new.replaced_by, "replaced_by")
     _retire(draft, [Given(new, set(changes), [memory_id], "")])
 
 
 def _retire(draft: Draft, given: Sequence[Given]) -> None:
     """Act on `replaces` once all the memories are in the draft, so that their order does not matter."""
-    retired = []
+    retired, heirs = [], defaultdict(list)
     for one in given:
         [successor] = one.ids
-        olds = [_fact_to_retire(draft, one, at) for at in range(len(_replaces(one.memory)))]
+        olds = [
+            _required_fact(draft, memory_id, f"{one.place}replaces.{position}")
+            for position, memory_id in enumerate(_replaces(one.memory))
+        ]
+        live = [old for old in olds if not old.replaced_by]
+        if not ("sensitive" in one.named and one.own_id):
+            for old in live:
+                heirs[old.id].append(successor)
         # A retired fact that takes the place of a live one holds again, as when someone moves back.
-        if "replaced_by" not in one.named and any(not old.replaced_by for old in olds):
-            _set_successor(draft, successor, None)
+        if "replaced_by" not in one.named and live:
+            _change(draft, successor, replaced_by=None)
         retired += [(old.id, successor) for old in olds]
     for memory_id, successor in retired:
-        _set_successor(draft, memory_id, successor)
+        _change(draft, memory_id, replaced_by=successor)
     _refuse_circles(draft)
+    _pass_on_sensitive(draft, heirs)
 
 
-def _fact_to_retire(draft: Draft, given: Given, position: int) -> Fact:
-    old = draft.get(_replaces(given.memory)[position])
-    if not isinstance(old, Fact):
-        cause = f"is the id of a {old.kind}, not of a fact" if old else "the scope has no fact with that id"
-        raise InvalidInput(f"{given.place}replaces.{position}: {cause}")
-    return old
+def _pass_on_sensitive(draft: Draft, heirs: dict[str, list[str]]) -> None:
+    """From each sensitive fact to its heirs, and to theirs: a new dose is as private as the old one."""
+    sensitive = [memory_id for memory_id in heirs if getattr(draft.get(memory_id), "sensitive", False)]
+    while sensitive:
+        for heir in heirs.pop(sensitive.pop(), ()):
+            _change(draft, heir, sensitive=True)
+            sensitive.append(heir)
 
 
-def _set_successor(draft: Draft, memory_id: str, successor: str | None) -> None:
+def _required_fact(draft: Draft, memory_id: str, field: str) -> Fact:
+    found = draft.get(memory_id)
+    if not isinstance(found, Fact):
+        cause = (
+            f"is the id of a {found.kind}, not of a fact" if found else "the scope has no fact with that id"
+        )
+        raise InvalidInput(f"{field}: {cause}")
+    return found
+
+
+def _change(draft: Draft, memory_id: str, **fields: object) -> None:
     if isinstance(fact := draft.get(memory_id), Fact):
-        draft.put(fact.model_copy(update={"replaced_by": successor}))
+        draft.put(fact.model_copy(update=fields))
 
 
 def _refuse_circles(draft: Draft) -> None:

@@ -47,6 +47,11 @@ class Revisions:
     def profile(self, profile_id: str) -> bytes:
         return bytes(self._script("revisions.profile", id=profile_id))
 
+    def profiles(self) -> dict[str, bytes]:
+        """Every profile that the deployment has run, by the id under which it was recorded."""
+        flat = self._script("revisions.profiles")
+        return {id.decode(): content for id, content in zip(flat[::2], flat[1::2], strict=True)}
+
     def is_recorded(self, id_or_alias: str) -> bool:
         return bool(self._script("revisions.is_recorded", alias=id_or_alias))
 

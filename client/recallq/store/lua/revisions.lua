@@ -106,6 +106,7 @@ end
 
 function operations.is_recorded(args) return call('SISMEMBER', keys.recorded(), args.alias) end
 function operations.profile(args) return call('HGET', keys.profiles(), args.id) end
+function operations.profiles() return call('HGETALL', keys.profiles()) end
 function operations.state() return cjson.encode(state) end
 
 local function require_no_switch()
