@@ -12,7 +12,7 @@ from recallq.store.connection import GET_REDIS_7
 from recallq.store.revisions import Entry
 from worker.profiles.loader import DEFAULT_PROFILE, load_profile
 from worker.runtime.findings import Finding
-from worker.switching.recorded import alias_of, entry_of, profile_in, resolve_entry
+from worker.switching.recorded import alias_of, entry_of, profile_in, resolve_entry, upgraded_from
 
 log = structlog.get_logger()
 
@@ -107,10 +107,16 @@ def require_recorded(store: Store, given: str | None) -> None:
     # The bare name comes first, because a built-in profile that was recorded may no longer ship.
     if given is None or store.revisions.is_recorded(given) or store.revisions.is_recorded(alias_of(given)):
         return
-    if not store.revisions.is_recorded(load_profile(given).id):
+    profile = load_profile(given)
+    if store.revisions.is_recorded(profile.id):
+        return
+    if not (upgraded := upgraded_from(store, profile)):
         raise ProfileError(
             f"this deployment runs the profile {store.revisions.state().active.name!r}, and has never run "
             f"{given!r}. Start without --profile and RECALLQ_PROFILE, then switch with "
             f"`recallq reembed start --profile {given}`, or with `recallq profile apply {given}` "
             "if the embedder is the same."
         )
+    if upgraded.id != profile.id:
+        cause = f"Redis holds {given} as an earlier release recorded it, which may differ from the file"
+        log.warning("profile_upgraded", cause=cause, fix=f"to run the file, `recallq profile apply {given}`")

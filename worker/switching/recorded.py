@@ -35,6 +35,22 @@ def profile_in(store: Store, slot: Slot) -> Profile:
     return Profile.from_recorded(store.revisions.profile(slot.profile))
 
 
+def upgraded_from(store: Store, given: Profile) -> Profile | None:
+    """What has become of this profile, if an earlier release recorded it.
+
+    The upgrade changed its id and its alias, so it is known by its name and its models, or by its new id.
+    """
+
+    def origin(profile: Profile) -> tuple[str, ...]:
+        return profile.name, profile.embedder.source, profile.reranker.source
+
+    for recorded_id, content in store.revisions.profiles().items():
+        profile = Profile.from_recorded(content)
+        if profile.id != recorded_id and (profile.id == given.id or origin(profile) == origin(given)):
+            return profile
+    return None
+
+
 def active_profile(store: Store) -> Profile:
     active = store.revisions.state().active
     if not active.profile:
