@@ -8,7 +8,7 @@ from tests.support.samples import BACKGROUND
 from worker.profiles.loader import load_profile
 
 QUESTIONS = [f"Who {' '.join(text.split()[2:])[:-1]}?" for text in BACKGROUND]
-TARGET = 0.9  # so that 60 picks are evidence enough
+TARGET = 0.9  # so that 30 picks are evidence enough
 
 
 def start(cluster, tmp_path, ceiling=None, **settings):

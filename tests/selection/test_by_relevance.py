@@ -145,6 +145,35 @@ def test_naming_a_person_does_not_bring_up_their_secret(scope_of, message, expec
     assert ("secret" in scope_of(*BACKGROUND, secret)(message).ids) == expected
 
 
+@pytest.mark.parametrize(
+    ("secret", "turn"),
+    [
+        ("Tom Reed is about to be fired for fraud.", ["ok go ahead", "I need to email Tom Reed"]),
+        ("Will is about to be fired for fraud.", ["Email Will the agenda"]),
+        ("Zoë McKenzie is in rehab.", ["send zoe mckenzie the slides"]),
+        ("The user is HIV positive.", ["How do I add a user in Linux?"]),
+    ],
+)
+def test_a_name_in_any_spelling_or_in_the_history_does_not_bring_up_a_secret(scope_of, secret, turn):
+    assert scope_of(Fact(text=secret, sensitive=True))(*turn).ids == []
+
+
+def test_many_copies_and_short_facts_do_not_crowd_out_an_answer(scope_of):
+    copies = [Fact(id=f"copy-{n}", text=NUTS) for n in range(60)]
+    aspirin = "The user is allergic to aspirin."
+    assert aspirin in scope_of(*BACKGROUND, *copies, aspirin)("What am I allergic to?").ids
+    parts = ["CI", "Docker", "Postgres", "logging", "tests", "a roadmap", "docs", "Redis", "alerts", "Helm"]
+    answer = "orca: a Go service that converts invoices to PDF"
+    assert answer in scope_of(answer, *(f"orca uses {part}" for part in parts))("What does orca do?").ids
+
+
+def test_with_room_for_one_fact_the_update_takes_it(scope_of):
+    new = "The user quit nursing and works as a florist."
+    assert scope_of("The user works as a nurse.", *BACKGROUND[3:], new)("What's my job?", limit=1).ids == [
+        new
+    ]
+
+
 def test_a_long_fact_is_selected_by_its_best_part(scope_of):
     minutes = "The committee noted the report and agreed to meet again. " * 130
     long = Fact(id="long", text=f"{minutes}The spare key is under the blue flowerpot. {minutes}")

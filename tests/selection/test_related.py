@@ -16,6 +16,8 @@ from worker.selection.related import duplicate_groups
         ("Ann owes Ben money.", "Ben owes Ann money."),
         ("The user is vegetarian.", "The user's sister is vegetarian."),
         ("The user is allergic to eggs, milk and soy.", "The user is allergic to eggs and milk."),
+        ("auth depends on api", "api depends on auth"),
+        ("The rent is $900.", "The rent is €900."),
         ("The user writes C.", "The user writes C++."),
         ("The freezer is set to -18 degrees.", "The freezer is set to 18 degrees."),
         ("The user was a nurse.", "The user is a nurse."),

@@ -102,10 +102,10 @@ def calibrate(
     ] = None,
     miss_cost: Annotated[
         float | None,
-        typer.Option(min=0.01, help="What a missed fact costs in needless ones; by default 20."),
+        typer.Option(min=0.01, max=10_000, help="What a missed fact costs in needless ones; by default 20."),
     ] = None,
     skill_miss_cost: Annotated[
-        float | None, typer.Option(min=0.01, help="The same for a skill; by default 5.")
+        float | None, typer.Option(min=0.01, max=10_000, help="The same for a skill; by default 5.")
     ] = None,
     from_traffic: Annotated[
         bool, typer.Option("--from-traffic", help="Fit the screen alone, to the deployment's own turns.")

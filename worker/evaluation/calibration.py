@@ -1,5 +1,6 @@
 """Fit a profile's calibration to labelled sets, and check the fit on scopes that it has not seen."""
 
+import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,12 +27,13 @@ from worker.selection.screen_fitting import fit_ceiling, picks_needed
 LEAST_TURNS = 10  # of a kind, each with a wanted memory in its shortlist
 
 _STARTING = Calibration(
-    facts=FactRule(threshold=0.05, relevance=Relevance(), sensitive_margin=2.25),
+    facts=FactRule(threshold=0.05, relevance=Relevance(), sensitive_margin=2.75),
     skills=SkillRule(threshold=0.15, limit=4, relevance=Relevance()),
 )
 _BARS = np.arange(-12, 12, 0.02)  # logits, or log-odds
 _EVENING_ROUNDS = 3
 _LOG_ODDS_A_LOG_PICK = 2  # about what it takes to multiply the picks by e
+_LABELS_TO_MOVE_A_BAR = 100  # halfway
 _SMOOTHING = 25  # bars, so that one lucky step cannot win
 
 
@@ -176,7 +178,10 @@ def _cheapest_bar(trials: Sequence[Trial], rule: Rule, miss_cost: float) -> floa
     totals = np.pad(by_bar[::-1].cumsum()[::-1], _SMOOTHING // 2, "edge")
     smooth = np.convolve(totals, np.ones(_SMOOTHING), "valid")
     best = np.flatnonzero(smooth == smooth.max())
-    return float(_BARS[best[len(best) // 2]])
+    # A few labels cannot place a threshold, so it stays near where a true probability would put it.
+    labels = sum(gain > 0 for gain in gains)
+    expected = -math.log(miss_cost) if rule.relevance else rule.bar()
+    return float(np.average([_BARS[best[len(best) // 2]], expected], weights=[labels, _LABELS_TO_MOVE_A_BAR]))
 
 
 def _screen(by_kind: dict[Kind, list[Trial]], calibration: Calibration, target: float) -> Screen | None:

@@ -12,7 +12,7 @@ from worker.selection.relevance import Features, Numbers, Odds, Relevance
 _PRIOR = 20.0
 _NEWTON_STEPS = 30
 _ROUNDS = 2
-_OF_THE_TURN = [list(Odds.model_fields).index(name) for name in ("direct", "size")]
+_OF_THE_TURN = [list(Odds.model_fields).index(name) for name in ("direct", "size", "examples")]
 _SHIFT_RIDGE = 0.03
 
 
@@ -81,7 +81,9 @@ def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
     if sample.needed.any() and not sample.needed[few].any() and random.random() < 0.5:
         few[0] = random.choice(np.flatnonzero(sample.needed))
     return Sample(
-        sample.features._replace(match=sample.features.match[:, few]), sample.needed[few], sample.weight
+        sample.features._replace(match=sample.features.match[:, few], copies=np.ones(len(few))),
+        sample.needed[few],
+        sample.weight,
     )
 
 
@@ -89,7 +91,7 @@ def _logistic(features: Numbers, samples: Sequence[Sample], start: Numbers) -> N
     """The first feature is the constant. Newton's method, with each step halved until it helps."""
     labels = np.concatenate([sample.needed for sample in samples])
     weights = np.concatenate([np.full(len(sample.needed), sample.weight) for sample in samples])
-    penalty = _PRIOR * features.var(0) + 1e-4
+    penalty = _PRIOR * np.where(features.var(0) > 0, features.var(0), 0.5)
 
     def loss(fitted: Numbers) -> float:
         log_odds = features @ fitted

@@ -77,6 +77,11 @@ def read_set(folder: Path) -> LabelledSet:
         if isinstance(row, BadRow):
             raise InvalidInput(f"{row.place}: {row.cause}")
         memories.setdefault(row.scope, {})[row.memory.id] = row.memory
+    for own in memories.values():
+        for fact in [memory for memory in own.values() if isinstance(memory, Fact)]:
+            own |= {
+                id: own[id].model_copy(update={"replaced_by": fact.id}) for id in fact.replaces if id in own
+            }
     try:
         turns = list(_read_turns(turns_file, memories))
     except OSError as error:
@@ -127,6 +132,10 @@ def _check_labels(turn: LabelledTurn, memories: dict[str, dict[str, Memory]]) ->
     """A label that no score could select would pass for a miss."""
     if turn.scope not in memories:
         raise InvalidInput(f"scope: memories.jsonl has no scope {turn.scope!r}")
+    if turn.also or turn.exclude:
+        raise InvalidInput(
+            "also, exclude: a labelled turn takes neither; give its scope just what it may select"
+        )
     if all(getattr(turn, key) is None for key in _LABELS):
         raise InvalidInput("has no labels; list the ids to select under facts, skills or documents")
     for key, kind in _LABELS.items():

@@ -49,15 +49,17 @@ class Trial(NamedTuple):
 
 
 def trials_of(labelled: LabelledSet, selector: Selector, advance: Callable[[], None]) -> Iterator[Trial]:
-    """Folds are by scope, or by turn in a set with one scope. `advance` is called after each turn."""
+    """Folds are by scope, or by turn if one scope has most turns. `advance` is called after each turn."""
     scopes: Sequence[IndexedScope] = list(index_scopes(labelled, selector.embedder))
+    sizes = [len(scope.turns) for scope in scopes]
+    by_scope = max(sizes, default=0) <= 2 / 3 * sum(sizes)
     for scope_number, scope in enumerate(scopes):
         for turn_number, turn in enumerate(scope.turns):
             try:
                 shortlists = measure(Judging(turn, scope.index, selector, None), None)
             except NoVector:
                 raise ModelError("The embedder gave NaN or zeros for a message.") from None
-            fold = (scope_number if len(scopes) > 1 else turn_number) % FOLDS
+            fold = (scope_number if by_scope else turn_number) % FOLDS
             for kind, own in shortlists.items():
                 if kind in turn.kinds:
                     picker = FactPicker(own.candidates, selector) if kind == "facts" else None

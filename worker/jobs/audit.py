@@ -15,6 +15,7 @@ from worker.selection.screen_fitting import fit_ceiling, picks_needed
 log = structlog.get_logger()
 
 _READ_EVERY_SECONDS = 1
+_LEAST_TURNS = 300  # so that the first fit sees more than one or two conversations
 _FIT_EVERY_TURNS = 100
 _FITTED_TURNS = 1000  # the latest; more would keep the next turn waiting
 
@@ -36,7 +37,7 @@ class ScreenKeeper:
     def record(self, profile_id: str, profile: Profile, evidence: Evidence) -> None:
         """Keep the numbers of a turn that was scored in full, and hold the screen to its target."""
         screen, selected, kept = self._screen(profile_id, profile), 0, 0
-        for kind in KINDS if screen else ():
+        for kind in [kind for kind in KINDS if getattr(screen, kind, None)]:
             scored, rule = getattr(evidence, kind), getattr(profile.calibration, kind)
             picks, _ = replay(scored, rule, None)
             selected += len(picks)
@@ -55,7 +56,12 @@ class ScreenKeeper:
                 "screen_switched_off", advice="turns are scored in full until a screen meets the target"
             )
         keeps_own = profile.calibration.screen and not (audit.off or audit.fitted)
-        if self._automatic and not keeps_own and audit.turns and audit.turns % _FIT_EVERY_TURNS == 0:
+        if (
+            self._automatic
+            and not keeps_own
+            and audit.turns >= _LEAST_TURNS
+            and audit.turns % _FIT_EVERY_TURNS == 0
+        ):
             self._fit(profile_id, profile, screen or Screen())
 
     def _screen(self, profile_id: str, profile: Profile) -> Screen | None:
@@ -78,6 +84,8 @@ class ScreenKeeper:
             )
             for kind in KINDS
         }
-        if any(ceilings.values()):
-            self._audit = self._audits.apply(profile_id, old.model_copy(update=ceilings).model_dump_json())
-            log.info("screen_fitted", turns=len(traffic), kinds=[kind for kind in KINDS if ceilings[kind]])
+        if fitted := {kind: ceiling for kind, ceiling in ceilings.items() if ceiling}:
+            # A kind with too few picks keeps its ceiling, unless that is of a screen which fell short.
+            screen = old.model_copy(update=ceilings if self._audit.off else fitted)
+            self._audit = self._audits.apply(profile_id, screen.model_dump_json())
+            log.info("screen_fitted", turns=len(traffic), kinds=list(fitted))

@@ -1,7 +1,6 @@
 """Judging a turn's candidates by the fitted relevance: read its requests, shortlist, measure, weigh."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from worker.index.vectors import Hit, Vectors
 from worker.selection.judging import Judging
 from worker.selection.memory_index import Entry
 from worker.selection.people import mentions, without_words
+from worker.selection.related import near_copies
 from worker.selection.relevance import Features, logit_feature, stacked
 from worker.selection.requests import Requests
 from worker.selection.rule import Kind, Rule
@@ -33,12 +33,14 @@ class Measured:
         ]
         matching = self._matching(requests)
         self.candidates = merged(nearest, matching, size)
+        self._without: dict[frozenset[str], Features] = {}
         self._taken = 0  # of the close pairs
         if self.candidates:
+            self._copies = near_copies(self.candidates).sum(1)
             self.features = self._features(requests, matching)
             self._close = self._close_pairs()
             for candidate, cosine in zip(
-                self.candidates, self.features.match[..., 0].max(0).tolist(), strict=True
+                self.candidates, self.features.of("cosine").max(0).tolist(), strict=True
             ):
                 candidate.cosine, candidate.pairs_skipped = cosine, 1
 
@@ -63,7 +65,7 @@ class Measured:
 
     def add_logits(self) -> None:
         cut_short = self._taken < len(self._close)
-        self.features.match[..., -1] = logit_feature(
+        self.features.of("logit")[:] = logit_feature(
             self._logits(), len(self.candidates), cut_short=cut_short
         )
 
@@ -77,10 +79,21 @@ class Measured:
         bars = rule.bar(), rule.bar(sensitive=True)
         for at, candidate in enumerate(self.candidates):
             candidate.strength, candidate.bar = strengths[at], bars[candidate.entry.sensitive]
-            if candidate.entry.sensitive and candidate.passes and at in self._people:
-                # Naming a person does not bring up their secrets: the rest of the message has to.
-                unnamed = self._features_without_people.log_odds(rule.relevance)[at]
-                candidate.strength = min(candidate.strength, float(unnamed))
+
+        # The reranker's clearest answer is selected even where shorter facts have taken its share.
+        best = max(self.candidates, key=lambda candidate: candidate.logit or 0)
+        if (best.logit or 0) >= self._judging.selector.shortlist.answer_logit and not best.entry.sensitive:
+            best.strength = max(best.strength, best.bar)
+
+        # Mentioning a person does not bring up their secrets: the rest of the turn has to.
+        secrets = {
+            at: each for at, each in enumerate(self.candidates) if each.entry.sensitive and each.passes
+        }
+        people = {at: words for at, each in secrets.items() if (words := self._people_in(each))}
+        if people:
+            unnamed = self._features_without(frozenset().union(*people.values())).log_odds(rule.relevance)
+            for at in people:
+                secrets[at].strength = min(secrets[at].strength, float(unnamed[at]))
         return self.candidates
 
     def _matching(self, requests: Requests) -> list[list[Hit[Entry]]]:
@@ -105,7 +118,7 @@ class Measured:
         columns: list[ArrayLike] = [cosines, best_texts, has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
-        return Features(stacked(columns, cosines.shape), requests.features)
+        return Features(stacked(columns, cosines.shape), requests.features, self._copies)
 
     def _best_texts(self, requests: Requests) -> Vectors:
         index = self._judging.index
@@ -121,31 +134,30 @@ class Measured:
         request it always says no, so that logit could not change the selection.
         """
         least = -1 if self._judging.turn.exhaustive else self._judging.selector.shortlist.rerank_from_cosine
-        closeness = self.features.match[..., 0] + 0.1 * self.features.match[..., -2]
-        best, requests = closeness.max(0), closeness.argmax(0)
-        return [
-            (at, self._requests.texts[requests[at]]) for at in np.argsort(-best).tolist() if best[at] >= least
-        ]
+        cosines, lexical = self.features.of("cosine"), self.features.of("lexical")
+        closeness = cosines + 0.1 * lexical
+        # Beside a direct hit, a longer fact with the same words is close too, though its cosine is lower.
+        is_close = (closeness + 0.2 * self.features.directness * lexical).max(0) >= least
+        order, requests = np.argsort(-closeness.max(0)).tolist(), closeness.argmax(0)
+        return [(at, self._requests.texts[requests[at]]) for at in order if is_close[at]]
 
-    @cached_property
-    def _people(self) -> dict[int, set[str]]:
-        """For each sensitive candidate about someone whom the message mentions, the words that do so."""
-        message = self._judging.turn.message
-        sensitive = [
-            (at, each.entry.text()) for at, each in enumerate(self.candidates) if each.entry.sensitive
-        ]
-        return {at: words for at, fact in sensitive if (words := mentions(message, fact))}
+    def _people_in(self, fact: Candidate) -> set[str]:
+        """The words of the turn that may stand for a person in the fact."""
+        turn = self._judging.turn
+        return mentions([turn.message, *turn.history], fact.entry.text(), answers=(fact.logit or 0) > 0)
 
-    @cached_property
-    def _features_without_people(self) -> Features:
-        message = without_words(self._judging.turn.message, set().union(*self._people.values()))
-        requests = Requests(message, self._judging)
-        return self._features(requests, self._matching(requests))
+    def _features_without(self, words: frozenset[str]) -> Features:
+        if words not in self._without:
+            turn = self._judging.turn
+            message, *history = (without_words(text, set(words)) for text in (turn.message, *turn.history))
+            requests = Requests(message, history, self._judging)
+            self._without[words] = self._features(requests, self._matching(requests))
+        return self._without[words]
 
 
 def measure(judging: Judging, kinds: Sequence[Kind]) -> dict[Kind, Measured]:
     """The kinds that have candidates, with all their features."""
-    requests = Requests(judging.turn.message, judging)
+    requests = Requests(judging.turn.message, judging.turn.history, judging)
     measured = {kind: Measured(kind, requests, judging) for kind in kinds}
     measured = {kind: own for kind, own in measured.items() if own.candidates}
     while pairs := [pair for own in measured.values() for pair in own.next_pairs()]:

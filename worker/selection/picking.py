@@ -1,14 +1,18 @@
 """From judged candidates to a selection: the limits, what repeats another fact, and what updates one."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+
+import numpy as np
 
 from recallq.requests import Turn
 from worker.selection.associations import associations_for
-from worker.selection.related import duplicates, likely_updates, likeness, rest_of_a_list
+from worker.selection.related import duplicates, likely_updates, likeness, near_copies, rest_of_a_list
 from worker.selection.selector import Selector
 from worker.selection.sentences import calls_skill
 from worker.selection.shortlist import Candidate
+
+_UPDATE_ALLOWANCE = 2  # in log-odds
 
 
 class FactPicker:
@@ -28,25 +32,16 @@ class FactPicker:
             kept.strength = max(kept.strength, repeat.strength)
         in_prompt = {self._repeats.get(fact, fact) for fact in self._facts if fact.version in excluded}
         ranked = sorted(self._facts, key=lambda fact: -fact.strength)
-        extra = self._unique if turn.fill else rest_of_a_list(self._unique, self._likeness) * self._is_fitted
-        eligible = {fact for fact in extra if not fact.entry.sensitive}
-        wanted = [fact for fact in ranked if fact in eligible or (fact.passes and fact not in self._repeats)]
-
         places = limit if turn.limit is None else turn.limit
         tokens = math.inf if turn.max_tokens is None else turn.max_tokens
         selected: list[Candidate] = []
-        for fact in wanted:
-            group = [
-                each for each in self._with_updates(fact) if each not in in_prompt and each not in selected
-            ]
-            # With no room for both, an update that would be selected anyway takes the outdated fact's place.
-            for attempt in (group, [each for each in group if each.passes or each is fact][-1:]):
-                size = (
-                    0 if tokens == math.inf else sum(self._count_tokens(each.entry.whole) for each in attempt)
-                )
-                if len(attempt) <= places and size <= tokens:
-                    selected += attempt
-                    places, tokens = places - len(attempt), tokens - size
+        for fact in self._wanted(ranked, fill=turn.fill):
+            for group in self._groups(fact):
+                new = [each for each in group if each not in in_prompt and each not in selected]
+                size = 0 if tokens == math.inf else sum(self._count_tokens(each.entry.whole) for each in new)
+                if len(new) <= places and size <= tokens:
+                    selected += new
+                    places, tokens = places - len(new), tokens - size
                     break
 
         for fact in ranked:
@@ -58,16 +53,32 @@ class FactPicker:
                 _settle(fact, selected)
         return list(dict.fromkeys([*selected, *ranked]))
 
-    def _with_updates(self, fact: Candidate) -> list[Candidate]:
-        """The fact, its likely updates, theirs, and so on."""
-        group = [fact]
-        for each in group:
-            for update in self._updates[each]:
-                if update not in group and (
-                    update.passes or (self._is_fitted and not update.entry.sensitive)
-                ):
-                    group.append(update)
-        return group
+    def _wanted(self, ranked: Sequence[Candidate], *, fill: bool) -> list[Candidate]:
+        """Best first, but a near copy of a better fact goes behind the facts that say something new."""
+        listed = rest_of_a_list(self._unique, self._likeness) if self._is_fitted else []
+        below_bar = {fact for fact in (self._unique if fill else listed) if not fact.entry.sensitive}
+        wanted = [fact for fact in ranked if fact in below_bar or (fact.passes and fact not in self._repeats)]
+        if len(wanted) < 2 or not self._is_fitted:
+            return wanted
+        copies = {wanted[at] for at in np.tril(near_copies(wanted), -1).nonzero()[0].tolist()}
+        return sorted(wanted, key=lambda fact: (not fact.passes, fact in copies))
+
+    def _groups(self, fact: Candidate) -> Iterator[list[Candidate]]:
+        """What to take for a fact: it with all its updates, and then less and less if there is no room."""
+        chain = [fact]
+        for each in chain:
+            chain += [
+                update for update in self._updates[each] if update not in chain and self._may_join(update)
+            ]
+        yield chain
+        if len(chain) > 1:
+            update = max(chain[1:], key=lambda each: each.strength)
+            yield [fact, update]
+            # It is only a guess, so the update takes the one place only if it bears on the turn too.
+            yield [update if update.strength >= min(update.bar, fact.strength) - _UPDATE_ALLOWANCE else fact]
+
+    def _may_join(self, update: Candidate) -> bool:
+        return update.passes or (self._is_fitted and not update.entry.sensitive)
 
 
 def pick_skills(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from worker.index.terms import Language, terms_of
 from worker.index.vectors import Index, Vectors
@@ -15,19 +16,25 @@ from worker.selection.memory_index import MemoryIndex, distinct, text_vector, un
 from worker.selection.shortlist import Candidate, text_vectors_of
 
 _DUPLICATE_COSINE = 0.8  # Below it, the words are not even compared.
-_REVIEW_COSINE = 0.9
+_NEAR_COPY_COSINE = 0.9
 _REVIEW_BLOCK = 256
 # English words that a fact says the same without. Negations, tenses and other prepositions all count.
 _FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "really"})
 
-_LIST_COSINE = 0.1
-_LIST_LENGTH = 6
+_LIST_COSINE = 0.12  # to its members, on average
+_LIST_LENGTH = 7
 _LIST_SHARE = 0.75  # of the facts that pass
-_LIST_ALLOWANCE = 2  # in log-odds
+_LIST_ALLOWANCE = 1  # in log-odds
 
 _NEIGHBOURS = 3
 _UPDATE_LEAD = 0.14
 _UNRELATED = 2  # Facts at the origin, which keep the mean of a few facts from being all that they share.
+
+
+def near_copies(candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
+    """Which candidates say nearly the same as which, as far as their vectors can tell."""
+    vectors = text_vectors_of(candidates)
+    return (vectors @ vectors.T >= _NEAR_COPY_COSINE) | np.eye(len(candidates), dtype=np.bool_)
 
 
 def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate, Candidate]:
@@ -77,8 +84,10 @@ def rest_of_a_list(facts: Sequence[Candidate], cosines: Vectors) -> list[Candida
         [(fact.logit or 0) >= 0 and fact.strength >= fact.bar - _LIST_ALLOWANCE for fact in facts]
     )
     passing = np.array([fact.passes for fact in facts])
-    alike = np.count_nonzero(cosines[:, passing & possible] >= _LIST_COSINE, axis=1)
-    listed = possible & (alike >= max(_LIST_LENGTH, _LIST_SHARE * passing.sum()))
+    members = passing & possible
+    if members.sum() < max(_LIST_LENGTH, _LIST_SHARE * passing.sum()):
+        return []
+    listed = possible & (cosines[:, members].mean(1) >= _LIST_COSINE)
     return [facts[at] for at in np.flatnonzero(listed).tolist()]
 
 
@@ -91,7 +100,7 @@ def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:
     for first in range(0, len(hits), _REVIEW_BLOCK):
         if time.monotonic() > deadline:
             raise OutOfTime
-        close = vectors[first : first + _REVIEW_BLOCK] @ vectors[first:].T >= _REVIEW_COSINE
+        close = vectors[first : first + _REVIEW_BLOCK] @ vectors[first:].T >= _NEAR_COPY_COSINE
         for row in np.flatnonzero(np.count_nonzero(close, axis=1) > 1):
             members = first + np.flatnonzero(close[row] & free[first:])
             if free[first + row] and len(members) > 1:
@@ -105,17 +114,17 @@ def _age(fact: Candidate) -> tuple[float, int]:
 
 
 def _gist(text: str, language: Language) -> object:
-    """Equal for texts with the same words, and the same names and numbers in the same order.
+    """Equal for texts with the same words in the same order.
 
     Vectors cannot decide this: "is 7" and "is 8" are as near as any two spellings of one fact.
     """
-    words = re.findall(r"[-+]?\d[\d.,:]*\d|[-+]?\d|\w+[+#]*", text)
-    ordered = [word for n, word in enumerate(words) if not word.isalpha() or (n and not word.islower())]
-    stems = {stem for word in words if word.lower() not in _FILLERS for stem in _stems(word, language)}
-    return frozenset(stems), tuple(map(str.casefold, ordered))
+    words = re.findall(r"[-+]?\d[\d.,:]*\d|[-+]?\d|\w+[+#]*|[$€£¥₹%<>]", text)
+    stems = [_stem(word, language) for word in words if word.lower() not in _FILLERS]
+    # With only two words after its subject, "is allergic to nuts" is also "has a nut allergy".
+    return (stems[0], frozenset(stems[1:])) if len(stems) == 3 else tuple(stems)
 
 
 @lru_cache(4096)
-def _stems(word: str, language: Language) -> tuple[str, ...]:
+def _stem(word: str, language: Language) -> str:
     # The stemmer leaves "allergy" and "allergic" apart by a final i.
-    return tuple(stem.removesuffix("i") for stem in terms_of(word, language))
+    return " ".join(terms_of(word, language)).removesuffix("i") if word.isalpha() else word.casefold()

@@ -62,6 +62,7 @@ class Odds(_Weights):
     direct: float = 0  # the request's directness
     size: float = 0  # the logarithm of the shortlist's length
     few: float = 0  # from 1 for an empty shortlist down to 0 for one of eight
+    examples: float = 0  # the share of the candidates that have any
     clause: float = -1  # 1 unless the request is the whole message
     personal: float = 0  # of an indirect request; see `Associations.look_up`
     impersonal: float = 0  # likewise, or of the whole message if that is more
@@ -84,11 +85,16 @@ class Features(NamedTuple):
 
     match: Numbers  # by request, candidate and feature of `Match`
     requests: Numbers  # by request: whether it is a clause, how personal it is, and how impersonal
+    copies: Numbers  # by candidate: how many say nearly the same, itself included
+
+    def of(self, feature: str) -> Numbers:
+        """One feature of `Match`, by request and candidate."""
+        return self.match[..., list(Match.model_fields).index(feature)]
 
     @property
     def directness(self) -> Numbers:
         """By request, as a column."""
-        best: Numbers = self.match[..., 1].max(1, keepdims=True)
+        best: Numbers = self.of("best_text").max(1, keepdims=True)
         return np.interp(best, _DIRECT_COSINES, (0, 1))
 
     def matches(self, weights: Relevance) -> Numbers:
@@ -101,14 +107,20 @@ class Features(NamedTuple):
         """By request, candidate and feature of `Odds`."""
         match, size = self.matches(weights), self.match.shape[1]
         total = np.logaddexp(
-            np.logaddexp.reduce(match, 1, keepdims=True), math.log(_UNRELATED) + weights.unrelated
+            np.logaddexp.reduce(match - np.log(self.copies), 1, keepdims=True),
+            math.log(_UNRELATED) + weights.unrelated,
         )
         unrelated_ahead = _UNRELATED * (1 + np.tanh(weights.unrelated - match)) / 2
         rank = np.log1p((-match).argsort(1).argsort(1) + unrelated_ahead)
         behind = match - match.max(1, keepdims=True)
         direct, (clause, personal, impersonal) = self.directness, self.requests.T[..., None]
         columns: list[ArrayLike] = [1, match - total, rank, behind, behind == 0, match, direct]
-        columns += [math.log(size + _UNRELATED), max(0, 1 - size / _UNRELATED), clause]
+        columns += [
+            math.log(size + _UNRELATED),
+            max(0, 1 - size / _UNRELATED),
+            self.of("has_examples").mean(),
+            clause,
+        ]
         columns += [(1 - direct) * personal, (1 - direct) * np.maximum(impersonal, impersonal[0])]
         return stacked(columns, match.shape)
 

@@ -12,7 +12,7 @@ from worker.selection.memory_index import unit
 from worker.selection.sentences import is_question, message_parts
 
 _MOST_EMBEDDED_PARTS = 24
-_MOST_PARTS = 6
+_MOST_PARTS = 8
 _HISTORY_MESSAGES = 4
 _HISTORY_DECAY = 0.6  # the weight of an earlier message, against the one after it
 _HISTORY_TOKENS = 64
@@ -22,12 +22,12 @@ _SHORT_BYTES = 22  # A request of this length is half short. Bytes serve every s
 class Requests:
     """A turn as vectors: its whole message, the clauses that may be requests, and its history."""
 
-    def __init__(self, message: str, judging: Judging) -> None:
+    def __init__(self, message: str, history: Sequence[str], judging: Judging) -> None:
         embedder, formats = judging.selector.embedder, judging.selector.queries
         room = min(embedder.query_room, formats.max_message_tokens or embedder.query_room)
         whole = embedder.tokens.head_and_tail(message, room)
         parts = message_parts(message, _MOST_EMBEDDED_PARTS)
-        recent = judging.turn.history[-_HISTORY_MESSAGES:]
+        recent = history[-_HISTORY_MESSAGES:]
         earlier = [embedder.tokens.head_and_tail(text, min(room, _HISTORY_TOKENS)) for text in recent]
         texts = [whole, *parts]
         vectors, past = np.split(judging.embed([*texts, *earlier]), [len(texts)])
@@ -40,9 +40,9 @@ class Requests:
         self.mapped = bank.mapped(self.vectors)
         self.features = np.column_stack([np.array(kept) > 0, personal[kept], impersonal[kept]])
         self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
-        history = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
-        self.repetition = (self.vectors @ history)[:, None]
-        self.history = history - bank.mean_message + 2 * bank.mapped(history) if earlier else history
+        thread = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
+        self.repetition = (self.vectors @ thread)[:, None]
+        self.history = thread - bank.mean_message + 2 * bank.mapped(thread) if earlier else thread
 
         if whole != message:
             text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."

@@ -10,8 +10,8 @@ from worker.selection.screen import Ceiling, Scored, replay
 
 
 def picks_needed(target: float) -> int:
-    """With fewer, the ceiling would hang on the two or three least likely picks."""
-    return math.ceil(round(6 / (1 - target), 6))
+    """With fewer, the ceiling would hang on the one least likely pick."""
+    return math.ceil(round(3 / (1 - target), 6))
 
 
 def fit_ceiling(

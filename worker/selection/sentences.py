@@ -15,7 +15,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _LONG_FACT_BYTES = 1000
 _FACT_PART_CHARACTERS = 300
 
-_LEAST_PART_BYTES = 12
+_LEAST_PART_BYTES = 9
 _PART_CHARACTERS = 200
 _PARTS_BYTES = 2500  # of a message, which bounds the time that embedding them takes
 

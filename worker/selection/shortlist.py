@@ -1,7 +1,7 @@
 """The candidates that a scope's index offers a turn."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from typing import Annotated, Literal
@@ -16,6 +16,7 @@ from worker.index.vectors import Hit, Vectors
 from worker.selection.memory_index import Entry, distinct, text_vector
 from worker.selection.sentences import names_skill
 
+_MOST_COPIES = 4
 _MOST_BY_BM25 = 8  # for each request
 
 
@@ -34,8 +35,8 @@ class ShortlistRule(Record):
     answer_logit: float = 3.0  # of a clear answer, after which no more pairs are scored
 
     def size_for(self, turn: Turn) -> int:
-        """Of the facts' shortlist, which has to hold more than the turn excludes or may take."""
-        return max(self.facts, turn.limit or 0) + min(len(turn.exclude), 256)
+        """Of the facts' shortlist, which has to hold more than the turn excludes or is to fill."""
+        return max(self.facts, (turn.limit or 0) * turn.fill) + min(len(turn.exclude), 256)
 
 
 @dataclass(slots=True, eq=False)
@@ -63,7 +64,16 @@ class Candidate:
 def top(hits: Iterable[Hit[Entry]], size: int, message: str) -> list[Hit[Entry]]:
     """The first memories, each by its best row, without the manual skills that the message does not name."""
     usable = (hit for hit in hits if not (name := hit.item.manual_name) or names_skill(message, name))
-    return list(islice(distinct(usable), size))
+    return list(islice(_few_of_each(distinct(usable)), size))
+
+
+def _few_of_each(hits: Iterable[Hit[Entry]]) -> Iterator[Hit[Entry]]:
+    """One text that was stored under many ids must not fill the shortlist."""
+    seen: dict[tuple[str, ...], int] = {}
+    for hit in hits:
+        copies = seen[hit.item.texts] = seen.get(hit.item.texts, 0) + 1
+        if copies <= _MOST_COPIES:
+            yield hit
 
 
 def merged(
