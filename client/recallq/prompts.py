@@ -4,8 +4,11 @@ import html
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from recallq.memories import Fact, Skill
+
+F = TypeVar("F", bound=Fact)
 
 _FACTS = "Facts remembered from earlier, oldest first. Where two disagree, the later one holds."
 _SKILLS = "Skills that may help with this message."
@@ -18,10 +21,14 @@ def render(facts: Sequence[Fact], skills: Sequence[Skill]) -> str:
     """The block, or an empty string if there is nothing to put in it."""
     lines = []
     if facts:
-        lines += [_FACTS, *map(_fact, sorted(facts, key=lambda fact: fact.created_at or _UNDATED))]
+        lines += [_FACTS, *map(_fact, oldest_first(facts))]
     if skills:
         lines += [_SKILLS, *map(_skill, skills)]
     return "\n".join(["<memories>", *lines, "</memories>"]) if lines else ""
+
+
+def oldest_first(facts: Sequence[F]) -> list[F]:
+    return sorted(facts, key=lambda fact: fact.created_at or _UNDATED)
 
 
 def _fact(fact: Fact) -> str:

@@ -61,3 +61,23 @@ def test_a_retired_fact_can_be_edited_after_its_successor_is_forgotten(client):
     client.remember("alice", [Fact(id="old", text="a"), Fact(id="new", text="b", replaces=["old"])])
     client.forget("alice", ["new"])
     assert client.update("alice", "old", tags=["t"], replaced_by="new").replaced_by == "new"
+
+
+def test_a_retired_fact_that_is_said_again_holds_once_its_successor_is_gone(client):
+    [old] = client.remember("alice", [Fact(text="Alice lives in Brno.", tags=["home"])])
+    client.remember("alice", [Fact(id="new", text="Alice lives in Graz.", replaces=[old])])
+    client.forget("alice", ["new"])
+    exported = client.get("alice", old)
+    client.remember("alice", [exported])
+    assert client.get("alice", old).replaced_by == "new"
+    client.remember("alice", [Fact(text="Alice lives in Brno.")])
+    assert client.get("alice", old) == Fact(text="Alice lives in Brno.", tags=["home"])
+
+
+@pytest.mark.parametrize("value", [b"\xff", object()])
+def test_a_subclasss_field_that_is_no_json_is_refused(client, value):
+    class Sourced(Fact):
+        source: object
+
+    with pytest.raises(InvalidInput, match=r"memories\.0\.metadata: .* must be JSON"):
+        client.remember("alice", [Sourced(text=NUTS, source=value)])

@@ -104,8 +104,8 @@ def test_a_retired_fact_is_kept_and_never_served(client):
     client.remember("alice", [Fact(id="new", text="c", replaces=["pinned", "selected"])])
     assert successors(client) == {"pinned": "new", "selected": "new", "new": None}
     assert client.selection("alice", turn_id).facts == []
-    client.forget("alice", ["new"])
     client.remember("alice", [Fact(id="selected", text="b")])
+    client.forget("alice", ["new"])
     assert successors(client) == {"pinned": "new", "selected": "new"}
     turn_id = client.submit_turn("alice", "Where do I live?")
     select_everything(client.store, *claim_turn(client.store))

@@ -59,7 +59,7 @@ class Machine(RuleBasedStateMachine):
         self.written += 1
         text = (repeat and self.texts[scope].get(id)) or f"<text {self.written}>"
         self.client.remember(scope, [Fact(id=id, text=text, metadata={"n": self.written})], bulk=bulk)
-        if text != self.texts[scope].get(id):
+        if text != self.texts[scope].get(id) or self.successors[scope].get(id) not in self.texts[scope]:
             self.successors[scope].pop(id, None)
         self.texts[scope][id] = text
 

@@ -5,6 +5,7 @@ from datetime import date
 
 from pydantic import BaseModel, Field
 
+from recallq.prompts import oldest_first
 from recallq.results import SearchResult, SelectedFact, Selection
 
 _INCOMPLETE = "Some memories could not be considered in time. Ask before you assume."
@@ -45,10 +46,7 @@ class Forgotten(BaseModel):
 
 
 def of_selection(selection: Selection, own_scope: str) -> Memories:
-    oldest_first = sorted(
-        selection.facts, key=lambda fact: fact.created_at.timestamp() if fact.created_at else 0
-    )
-    return _memories(selection, oldest_first, own_scope)
+    return _memories(selection, oldest_first(selection.facts), own_scope)
 
 
 def of_search(found: SearchResult, own_scope: str) -> Memories:

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
-from pydantic import AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from recallq import AsyncClient, Fact, extraction, limits
-from recallq.errors import RecallqError, Unavailable
+from recallq.errors import Conflict, InvalidInput, RecallqError, Unavailable
 from recallq.fields import Input, Name
 from worker.mcp import replies
 
@@ -27,11 +28,21 @@ _DESTROYS = ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_wo
 _PINNED = "True only for what must shape every answer, such as the user's name or language."
 _EXPIRES = "When a passing fact stops being true, with a time zone. It is then forgotten."
 
+
+def _in_the_future(moment: datetime) -> datetime:
+    """A model often has the year wrong, and the fact would be gone at once."""
+    if moment <= (now := datetime.now(UTC)):
+        raise ValueError(f"has passed; it is now {now:%Y-%m-%dT%H:%MZ}")
+    return moment
+
+
 Id = Annotated[str, Field(description="A fact's id, from `recall`, `search` or `remember`.")]
 Examples = Annotated[list[str] | None, Field(description=extraction.EXAMPLES)]
 Pinned = Annotated[bool | None, Field(description=_PINNED)]
-Sensitive = Annotated[bool, Field(description=extraction.SENSITIVE)]
-Expiry = Annotated[AwareDatetime | None, Field(description=_EXPIRES)]
+Sensitive = Annotated[bool | None, Field(description=extraction.SENSITIVE)]
+Expiry = Annotated[
+    Annotated[AwareDatetime, AfterValidator(_in_the_future)] | None, Field(description=_EXPIRES)
+]
 
 
 class Scopes(Input):
@@ -69,6 +80,13 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
             raise Unavailable(
                 f"recallq is not ready: {cause}. If it is not running, start it with `recallq up`"
             )
+
+    async def own_fact(scope: str, id: str) -> Fact | None:
+        """Skills and documents are the operator's. The assistant could not write them again."""
+        memory = await client.get(scope, id)
+        if memory and not isinstance(memory, Fact):
+            raise InvalidInput(f"that is the id of a {memory.kind}, and only facts can be changed")
+        return memory
 
     @server.tool(annotations=_READS)
     async def recall(
@@ -109,8 +127,8 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
         text: Annotated[str, Field(description=extraction.TEXT)],
         examples: Examples = None,
         replaces: Annotated[list[str] | None, Field(description=extraction.REPLACES)] = None,
-        sensitive: Sensitive = False,
-        pinned: Annotated[bool, Field(description=_PINNED)] = False,
+        sensitive: Sensitive = None,
+        pinned: Pinned = None,
         expires_at: Expiry = None,
     ) -> replies.Stored:
         """Remember one fact about the user for later conversations.
@@ -126,7 +144,13 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
             pinned=pinned or None,
             expires_at=expires_at,
         )
-        [id] = await client.remember(scopes_of(context).scope, [Fact(text=text, **fields)])
+        scope = scopes_of(context).scope
+        [id] = await client.remember(scope, [Fact(text=text, **fields)])
+        if (fact := await own_fact(scope, id)) and fact.replaced_by:
+            raise Conflict(
+                f"the fact {fact.replaced_by} has replaced this one. If this one holds again, "
+                "call `remember` again with that id in `replaces`"
+            )
         return replies.Stored(id=id)
 
     @server.tool(annotations=_DESTROYS)
@@ -138,7 +162,9 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
         replaced_by: Annotated[
             str | None, Field(description="The id of a fact that makes it untrue.")
         ] = None,
-        sensitive: Annotated[bool, Field(description=f"{extraction.SENSITIVE} You cannot undo it.")] = False,
+        sensitive: Annotated[
+            bool | None, Field(description=f"{extraction.SENSITIVE} You cannot undo it.")
+        ] = None,
         pinned: Pinned = None,
         expires_at: Expiry = None,
     ) -> replies.Stored:
@@ -154,13 +180,21 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
             pinned=pinned,
             expires_at=expires_at,
         )
-        await client.update(scopes_of(context).scope, id, **changes)
+        scope = scopes_of(context).scope
+        if (fact := await own_fact(scope, id)) and fact.sensitive and pinned and not fact.pinned:
+            raise InvalidInput("pinned: this fact is sensitive, and would then come up in every answer")
+        await client.update(scope, id, **changes)
         return replies.Stored(id=id)  # Not the fact: guessing an id must not reveal a sensitive one.
 
     @server.tool(annotations=_DESTROYS)
-    async def forget(context: Context, ids: list[Id]) -> replies.Forgotten:
+    async def forget(
+        context: Context, ids: Annotated[list[Id], Field(max_length=limits.PAGE)]
+    ) -> replies.Forgotten:
         """Delete facts for good, when the user asks you to forget them."""
-        return replies.Forgotten(forgotten=await client.forget(scopes_of(context).scope, ids))
+        scope = scopes_of(context).scope
+        for id in ids:
+            await own_fact(scope, id)
+        return replies.Forgotten(forgotten=await client.forget(scope, ids))
 
     return server
 

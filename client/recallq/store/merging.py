@@ -50,7 +50,12 @@ def _checked(memory: Memory, place: str) -> Given:
         if name not in own and (name in memory.model_fields_set or value != defaults.get(name))
     }
     if extra := (own - _OF_RESULTS) | set(memory.model_extra or ()):
-        fields["metadata"] = memory.model_dump(mode="json", include=extra) | memory.metadata
+        try:
+            fields["metadata"] = memory.model_dump(mode="json", include=extra) | memory.metadata
+        except ValueError:
+            raise InvalidInput(
+                f"{place}metadata: a subclass's own fields go there, so must be JSON"
+            ) from None
     try:
         checked = CLASSES[memory.kind](**fields)
     except InvalidInput as error:
@@ -82,7 +87,7 @@ def remember(draft: Draft, given: Sequence[Given]) -> list[str]:
     for one in given:
         memory_id, edited = _place(draft, one)
         old = draft.get(memory_id)
-        draft.put(one.memory.model_copy(update={**_kept(old, one), "id": memory_id}))
+        draft.put(one.memory.model_copy(update={**_kept(draft, old, one), "id": memory_id}))
         stored.append(one._replace(ids=[memory_id]))
         if not old and any(fact.sensitive for fact in edited):
             _change(draft, memory_id, sensitive=True)
@@ -108,7 +113,7 @@ def _same_text(old: Fact, new: Fact) -> bool:
     return composed(old.text) == composed(new.text)
 
 
-def _kept(old: Memory | None, given: Given) -> dict[str, Any]:
+def _kept(draft: Draft, old: Memory | None, given: Given) -> dict[str, Any]:
     """The stored fields that a write leaves as they are."""
     new = given.memory
     kept: dict[str, Any] = {"created_at": old.created_at} if old and not new.created_at else {}
@@ -116,6 +121,9 @@ def _kept(old: Memory | None, given: Given) -> dict[str, Any]:
         is_repeat = _same_text(old, new)
         names = (_KEPT_BY_A_REPEAT if is_repeat else _KEPT_BY_ANY_WRITE) - given.named
         kept |= {name: getattr(old, name) for name in names}
+        # Said again, and with its successor gone, it would otherwise be stored and never served.
+        if kept.get("replaced_by") and not draft.get(kept["replaced_by"]):
+            del kept["replaced_by"]
         # An extractor fills in every field. Without an id of the caller's own, it cannot mean this fact.
         if is_repeat and old.sensitive and new.id == new.default_id():
             kept["sensitive"] = True
