@@ -84,7 +84,7 @@ def create_server(client: AsyncClient, scopes_of: Callable[[Context[Any, Any]], 
     async def own_fact(scope: str, id: str) -> Fact | None:
         """Skills and documents are the operator's. The assistant could not write them again."""
         memory = await client.get(scope, id)
-        if memory and not isinstance(memory, Fact):
+        if memory is not None and not isinstance(memory, Fact):
             raise InvalidInput(f"that is the id of a {memory.kind}, and only facts can be changed")
         return memory
 
