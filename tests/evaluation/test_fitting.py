@@ -13,7 +13,7 @@ def samples(count, seed):
         match = 0.1 * random.standard_normal((1, 12, len(FEATURES)))
         needed = np.eye(12)[random.integers(12)]
         match[0, :, FEATURES.index("associated")] += 0.4 * needed
-        yield Sample(Features(match, np.zeros((1, 3)), np.ones(12)), needed, 1.0)
+        yield Sample(Features(match, np.zeros((1, 3)), np.ones(12), np.ones(12)), needed, 1.0)
 
 
 def fitted(count):

@@ -1,5 +1,6 @@
 """What `lite` selects, for messages as people type them."""
 
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -180,6 +181,14 @@ def test_a_long_fact_is_selected_by_its_best_part(scope_of):
     choose = scope_of(*BACKGROUND, long)
     assert choose("Where is the spare key?").ids[0] == "long"
     assert choose("Who is my dentist?").ids[0] == DENTIST
+
+
+@pytest.mark.parametrize("count", [12, 60])
+def test_long_facts_on_the_same_topic_do_not_crowd_out_a_short_one(scope_of, count):
+    lines = ["We looked for a hotel in town.", "The hotel was full.", "I was asked to book a hotel room."]
+    notes = [Fact(text=" ".join(random.Random(n).choices(lines, k=90))) for n in range(count)]
+    short = "The user needs a hotel with a lift."
+    assert short in scope_of(short, *notes)("Book a hotel room").ids
 
 
 def test_a_manual_skill_is_selected_only_when_named(choose):

@@ -80,11 +80,7 @@ def _of_a_new_user(sample: Sample, random: np.random.Generator) -> Sample:
     few = random.permutation(len(sample.needed))[: random.integers(1, 6)]
     if sample.needed.any() and not sample.needed[few].any() and random.random() < 0.5:
         few[0] = random.choice(np.flatnonzero(sample.needed))
-    return Sample(
-        sample.features._replace(match=sample.features.match[:, few], copies=np.ones(len(few))),
-        sample.needed[few],
-        sample.weight,
-    )
+    return Sample(sample.features.only(few), sample.needed[few], sample.weight)
 
 
 def _logistic(features: Numbers, samples: Sequence[Sample], start: Numbers) -> Numbers:

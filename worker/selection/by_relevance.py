@@ -115,10 +115,11 @@ class Measured:
         has_examples = np.array(
             [each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates]
         )
+        parts = np.array([max(1, len(each.entry.whole) / len(each.entry.text())) for each in self.candidates])
         columns: list[ArrayLike] = [cosines, best_texts, has_examples, mapped, associated]
         columns += [history, history * requests.shortness, history * requests.repetition]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
-        return Features(stacked(columns, cosines.shape), requests.features, self._copies)
+        return Features(stacked(columns, cosines.shape), requests.features, self._copies, parts)
 
     def _best_texts(self, requests: Requests) -> Vectors:
         index = self._judging.index

@@ -86,6 +86,7 @@ class Features(NamedTuple):
     match: Numbers  # by request, candidate and feature of `Match`
     requests: Numbers  # by request: whether it is a clause, how personal it is, and how impersonal
     copies: Numbers  # by candidate: how many say nearly the same, itself included
+    parts: Numbers  # by candidate: of how many parts it was the best, which is 1 unless it is a long fact
 
     def of(self, feature: str) -> Numbers:
         """One feature of `Match`, by request and candidate."""
@@ -98,10 +99,10 @@ class Features(NamedTuple):
         return np.interp(best, _DIRECT_COSINES, (0, 1))
 
     def matches(self, weights: Relevance) -> Numbers:
-        """By request and candidate."""
+        """By request and candidate. A long fact has had many tries at matching, and takes much room."""
         indirect, direct = self.match @ weights.indirect.array, self.match @ weights.direct.array
         blended: Numbers = indirect + self.directness * (direct - indirect)
-        return blended
+        return blended - np.log(self.parts)
 
     def odds(self, weights: Relevance) -> Numbers:
         """By request, candidate and feature of `Odds`."""
@@ -125,9 +126,17 @@ class Features(NamedTuple):
         return stacked(columns, match.shape)
 
     def log_odds(self, weights: Relevance) -> Numbers:
-        """Of each candidate."""
+        """Of each candidate. Short facts are weighed among themselves, so long ones never crowd them out."""
         best: Numbers = (self.odds(weights) @ weights.odds.array).max(0)
+        short = np.flatnonzero(self.parts == 1)
+        if 0 < len(short) < len(best):
+            best[short] = self.only(short).log_odds(weights)
         return best
+
+    def only(self, candidates: NDArray[np.intp]) -> "Features":
+        return Features(
+            self.match[:, candidates], self.requests, self.copies[candidates], self.parts[candidates]
+        )
 
 
 def stacked(columns: Sequence[ArrayLike], shape: tuple[int, ...]) -> Numbers:

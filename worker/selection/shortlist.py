@@ -1,6 +1,7 @@
 """The candidates that a scope's index offers a turn."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -17,6 +18,8 @@ from worker.selection.memory_index import Entry, distinct, text_vector
 from worker.selection.sentences import names_skill
 
 _MOST_COPIES = 4
+_MOST_LONG_FACTS = 12
+_MOST_READ = 20  # times the size of the shortlist
 _MOST_BY_BM25 = 8  # for each request
 
 
@@ -64,15 +67,18 @@ class Candidate:
 def top(hits: Iterable[Hit[Entry]], size: int, message: str) -> list[Hit[Entry]]:
     """The first memories, each by its best row, without the manual skills that the message does not name."""
     usable = (hit for hit in hits if not (name := hit.item.manual_name) or names_skill(message, name))
-    return list(islice(_few_of_each(distinct(usable)), size))
+    return list(islice(_few_of_each(islice(distinct(usable), _MOST_READ * size)), size))
 
 
 def _few_of_each(hits: Iterable[Hit[Entry]]) -> Iterator[Hit[Entry]]:
-    """One text that was stored under many ids must not fill the shortlist."""
-    seen: dict[tuple[str, ...], int] = {}
+    """Neither one text that was stored under many ids, nor long facts, may fill the shortlist."""
+    copies, long_facts = Counter[tuple[str, ...]](), 0
     for hit in hits:
-        copies = seen[hit.item.texts] = seen.get(hit.item.texts, 0) + 1
-        if copies <= _MOST_COPIES:
+        entry = hit.item
+        copies[entry.texts] += 1
+        is_long = len(entry.whole) > len(entry.texts[0])
+        long_facts += is_long
+        if copies[entry.texts] <= _MOST_COPIES and not (is_long and long_facts > _MOST_LONG_FACTS):
             yield hit
 
 
