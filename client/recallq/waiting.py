@@ -7,8 +7,9 @@ import time
 import uuid
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from recallq import arguments
 from recallq.errors import NotEmbedded, Unavailable
@@ -22,20 +23,34 @@ from recallq.store.reading import Reading
 from recallq.store.records import fields_of
 
 T = TypeVar("T")
-Steps = Generator[float, None, T]
 Watching = Callable[[Notify], AbstractContextManager[object]]
 
 _WORK_SECONDS = 0.05  # how often a worker that waits looks for work
 
 
-class _Done(NamedTuple, Generic[T]):
+@dataclass
+class _Read:
+    store: Store
+    scope: str
+    turn_id: str
+
+    def __call__(self) -> Reading:
+        return self.store.jobs.read(self.scope, self.turn_id)
+
+
+Step = float | Callable[[], object]
+Steps = Generator[Step, Any, T]
+
+
+@dataclass
+class _Done(Generic[T]):
     result: T
 
 
 class Wait(Generic[T]):
     """Something to wait for, once.
 
-    Each of the `steps` makes short calls to Redis and yields how long to pause; the last returns the result.
+    `steps` never blocks. It yields how long to pause, or a short call to Redis, whose result it is sent.
     `watching` ends a pause early.
     """
 
@@ -44,9 +59,12 @@ class Wait(Generic[T]):
 
     def result(self, meanwhile: Callable[[], bool] | None = None) -> T:
         """Wait in this thread. A worker passes `meanwhile`, which works its queue and says if it did."""
-        notified = threading.Event()
+        notified, reply = threading.Event(), None
         with self._watching(notified.set):
-            while isinstance(step := self._next(), float):
+            while not isinstance(step := self._next(reply), _Done):
+                if callable(step):
+                    reply = step()
+                    continue
                 if meanwhile is None:
                     notified.wait(step)
                 elif not meanwhile():
@@ -55,27 +73,32 @@ class Wait(Generic[T]):
         return step.result
 
     async def result_async(self) -> T:
-        """Wait in this task. A step borrows a thread, and a pause holds none."""
+        """Wait in this task. A call borrows a thread, and a pause holds none."""
         notified, loop = asyncio.Event(), asyncio.get_running_loop()
+        reply: object = None
 
         def notify() -> None:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(notified.set)
 
         with self._watching(notify):
-            while isinstance(step := await asyncio.to_thread(self._next), float):
-                timer = loop.call_later(step, notified.set)
-                try:
-                    await notified.wait()
-                finally:
-                    timer.cancel()
-                notified.clear()
+            while not isinstance(step := self._next(reply), _Done):
+                if isinstance(step, _Read):
+                    reply = await step.store.shared_reads.read(step.scope, step.turn_id)
+                elif callable(step):
+                    reply = await asyncio.to_thread(step)
+                else:
+                    timer = loop.call_later(step, notified.set)
+                    try:
+                        await notified.wait()
+                    finally:
+                        timer.cancel()
+                    notified.clear()
         return step.result
 
-    def _next(self) -> float | _Done[T]:
-        """The next pause, or the result. StopIteration could not cross from a thread to a task."""
+    def _next(self, reply: object) -> Step | _Done[T]:
         try:
-            return float(next(self._steps))
+            return self._steps.send(reply)
         except StopIteration as stop:
             return _Done(stop.value)
 
@@ -118,7 +141,7 @@ def for_duplicates(
         )
         return [group for group in groups if len(group) > 1]
 
-    return _for_job(store, scope, turn_id or uuid.uuid4().hex, groups_in, request)
+    return _for_job(store, scope, turn_id or uuid.uuid4().hex, groups_in, request, calls_redis=True)
 
 
 def for_vectors(store: Store, scope: str, timeout: float | None) -> Wait[None]:
@@ -128,7 +151,7 @@ def for_vectors(store: Store, scope: str, timeout: float | None) -> Wait[None]:
     def steps() -> Steps[None]:
         pause = 0.004
         while True:
-            unembedded, parked = store.memories.unembedded(scope)
+            unembedded, parked = yield partial(store.memories.unembedded, scope)
             if not unembedded:
                 return
             if unembedded == parked:
@@ -150,13 +173,17 @@ def _for_job(
     result_of: Callable[[Reading], T],
     request: Request | None = None,
     end: float = math.inf,
+    *,
+    calls_redis: bool = False,  # whether `result_of` does
 ) -> Wait[T]:
     def steps() -> Steps[T]:
-        if request and (seconds_left := store.jobs.submit(scope, turn_id, request)):
+        if request and (seconds_left := (yield partial(store.jobs.submit, scope, turn_id, request))):
             yield seconds_left
-        while (reading := store.jobs.read(scope, turn_id)).pending and (left := end - time.monotonic()) > 0:
+        read = _Read(store, scope, turn_id)
+        while (reading := (yield read)).pending and (left := end - time.monotonic()) > 0:
             yield min(left, reading.seconds_left)
-        return result_of(reading)
+        result: T = (yield partial(result_of, reading)) if calls_redis else result_of(reading)
+        return result
 
     return Wait(steps(), partial(store.listener.watching, job_id(scope, turn_id)))
 

@@ -1,11 +1,4 @@
-import math
-
 import pytest
-
-from recallq import Fact
-from worker.evaluation.sets import index_memories
-from worker.models.lanes import OutOfTime
-from worker.selection.related import duplicate_groups
 
 
 @pytest.mark.parametrize(
@@ -25,14 +18,3 @@ from worker.selection.related import duplicate_groups
 )
 def test_facts_that_are_near_but_say_different_things_are_not_repeats(scope_of, first, second):
     assert set(scope_of(first, second)(first, fill=True).ids) == {first, second}
-
-
-def test_near_facts_are_grouped_for_review_until_the_deadline(lite):
-    texts = ["Ann has a dog.", "Ann plays chess.", "Ann has a dog", "Ann owns a dog."]
-    facts = [
-        Fact(text=text, pinned=n == 2, examples=["Plan a trip"] * (n == 3)) for n, text in enumerate(texts)
-    ]
-    index = index_memories(facts, lite.embedder)
-    assert duplicate_groups(index, math.inf) == [[0, 2, 3]]
-    with pytest.raises(OutOfTime):
-        duplicate_groups(index, 0)

@@ -9,6 +9,7 @@ from typing import ClassVar
 from recallq.memories import Fact, Skill
 from recallq.store.changes import Changes, Log, Source
 from worker.index.packing import unpack
+from worker.jobs.duplicates import DuplicateSearch
 from worker.models.embedder import Vectors
 from worker.search.passage_index import PassageIndex
 from worker.search.passages import Cut
@@ -114,6 +115,7 @@ class ScopeMemories(ScopeIndex):
         # Of the memories that this worker embeds itself: the rows so far, and those that gave no vector.
         self.partly_embedded: dict[int, list[Vectors]] = {}
         self.unembeddable: set[int] = set()
+        self.duplicate_search: DuplicateSearch | None = None  # one that is under way
 
     def put(self, version: int, memory: Fact | Skill, vectors: Vectors) -> None:
         if version not in self.indexed:

@@ -1,19 +1,20 @@
 """A job of the search queue: bring its scopes' indexes up to date, then search them or find duplicates."""
 
+import time
 from collections.abc import Iterable
 
-from recallq.outcomes import Outcome, StoredWarning
+from recallq.outcomes import Outcome
 from recallq.requests import Search
 from recallq.store.changes import Log
-from worker.jobs.preparation import Claim, prepare
+from worker.jobs import preparation
+from worker.jobs.duplicates import DuplicateSearch
+from worker.jobs.preparation import Claim, NotReady, prepare
+from worker.jobs.scope_index import ScopeMemories
 from worker.models.embedder import Vectors
-from worker.models.lanes import OutOfTime
 from worker.search.pipeline import find
 from worker.selection.memory_index import Found, MemoryIndex
-from worker.selection.related import duplicate_groups
 
 _MOST_FOUND = 100  # facts, and as many skills
-_LATE = StoredWarning(code="deadline", message="The deadline came first; give it a longer one.")
 
 
 def run_search(claim: Claim) -> Outcome:
@@ -41,12 +42,15 @@ def run_search(claim: Claim) -> Outcome:
 
 
 def find_duplicates(claim: Claim) -> Outcome:
-    """Raises `NotReady` while the index is loading."""
-    prepared = prepare(claim, ["memories"])
-    try:
-        groups = [
-            group for one in prepared.memories.values() for group in duplicate_groups(one, prepared.deadline)
-        ]
-    except OutOfTime:
-        return Outcome(status="expired", warnings=[_LATE])
-    return prepared.completed(Outcome(status="complete", groups=groups))
+    """Raises `NotReady` while the index is loading, and until all its facts have been compared."""
+    job, prepared = claim.job, prepare(claim, ["memories"])
+    if not job.scopes or any(warning.code == "backlog" for warning in prepared.warnings):
+        return prepared.completed(Outcome(status="complete"))  # The caller raises on a backlog.
+    scope = claim.cache.get(ScopeMemories, job.revision, job.scopes[0].source, claim.loaded.embedder.width)
+    search = scope.duplicate_search
+    if search is None or search.last_version < job.last_version:
+        search = scope.duplicate_search = DuplicateSearch(scope.index, job.last_version)
+    if not search.advance(until=time.monotonic() + preparation.STEP_SECONDS):
+        raise NotReady
+    scope.duplicate_search = None
+    return prepared.completed(Outcome(status="complete", groups=search.groups))

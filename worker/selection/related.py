@@ -1,7 +1,6 @@
 """How facts relate to each other: which repeat another, which update one, and which form a list."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worker.index.terms import Language, terms_of
-from worker.index.vectors import Index, Vectors
-from worker.models.lanes import OutOfTime
-from worker.selection.memory_index import MemoryIndex, distinct, text_vector, unit
+from worker.index.vectors import Vectors
+from worker.selection.memory_index import unit
 from worker.selection.shortlist import Candidate, text_vectors_of
 
 _DUPLICATE_COSINE = 0.8  # Below it, the words are not even compared.
-_NEAR_COPY_COSINE = 0.9
-_REVIEW_BLOCK = 256
+NEAR_COPY_COSINE = 0.9
 # English words that a fact says the same without. Negations, tenses and other prepositions all count.
 _FILLERS = frozenset({"a", "an", "the", "is", "are", "am", "has", "have", "of", "to", "s", "very", "really"})
 
@@ -34,7 +31,7 @@ _UNRELATED = 2  # Facts at the origin, which keep the mean of a few facts from b
 def near_copies(candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
     """Which candidates say nearly the same as which, as far as their vectors can tell."""
     vectors = text_vectors_of(candidates)
-    return (vectors @ vectors.T >= _NEAR_COPY_COSINE) | np.eye(len(candidates), dtype=np.bool_)
+    return (vectors @ vectors.T >= NEAR_COPY_COSINE) | np.eye(len(candidates), dtype=np.bool_)
 
 
 def duplicates(facts: Sequence[Candidate], language: Language) -> dict[Candidate, Candidate]:
@@ -89,24 +86,6 @@ def rest_of_a_list(facts: Sequence[Candidate], cosines: Vectors) -> list[Candida
         return []
     listed = possible & (cosines[:, members].mean(1) >= _LIST_COSINE)
     return [facts[at] for at in np.flatnonzero(listed).tolist()]
-
-
-def duplicate_groups(index: MemoryIndex, deadline: float) -> list[list[int]]:
-    """The versions of facts that are very near each other, for a person to review. Raises `OutOfTime`."""
-    hits = list(distinct(Index.joined([index.facts, index.pinned]).rows()))
-    vectors = np.array([text_vector(hit.item, hit.vector) for hit in hits])
-    free = np.ones(len(hits), np.bool_)
-    groups = []
-    for first in range(0, len(hits), _REVIEW_BLOCK):
-        if time.monotonic() > deadline:
-            raise OutOfTime
-        close = vectors[first : first + _REVIEW_BLOCK] @ vectors[first:].T >= _NEAR_COPY_COSINE
-        for row in np.flatnonzero(np.count_nonzero(close, axis=1) > 1):
-            members = first + np.flatnonzero(close[row] & free[first:])
-            if free[first + row] and len(members) > 1:
-                free[members] = False
-                groups.append([hits[at].version for at in members])
-    return groups
 
 
 def _age(fact: Candidate) -> tuple[float, int]:

@@ -15,6 +15,7 @@ from recallq.store.postponed import PostponedWrites
 from recallq.store.revisions import Revisions
 from recallq.store.room import Room
 from recallq.store.script import Script
+from recallq.store.shared_reads import SharedReads
 from recallq.store.status import DeploymentStatus, read_status
 from recallq.store.sweep import sweep
 from recallq.store.vectors import EmbeddingWork
@@ -28,14 +29,20 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._redis = Address.parse(settings.store_url).connect()
         self._broker = Address.parse(settings.celery_url).connect() if settings.broker_url else self._redis
+        self._waking = self._redis
+        if (
+            settings.broker_url
+        ):  # A lost wake-up is made up for, so no caller should wait for a broken broker.
+            self._waking = Address.parse(settings.celery_url).connect(patient=False)
         self._script = script = Script(self._redis, settings.prefix)
-        self.wakeups = Wakeups(self._broker, settings.prefix)
+        self.wakeups = Wakeups(self._waking, settings.prefix)
         self.memories = Memories(script, self.wakeups)
         self.room = Room(script)
         self.leases = Leases(script)
         self.vectors = EmbeddingWork(script)
         self.changes = Changes(script)
         self.jobs = Jobs(script, self.wakeups, settings)
+        self.shared_reads = SharedReads(self.jobs)
         self.listener = Listener(self._redis, f"{settings.prefix}:finished", self.jobs.finished_among)
         self.celery_results = CeleryResults(script)
         self.postponed = PostponedWrites(script)
@@ -61,5 +68,5 @@ class Store:
 
     def close(self) -> None:
         self.listener.close()
-        for connection in (self._redis, self._broker):
+        for connection in (self._redis, self._broker, self._waking):
             connection.connection_pool.disconnect(inuse_connections=False)  # Calls under way may finish.

@@ -83,14 +83,15 @@ class Address:
         }
         return cls(options, tls, socket, sentinels, name, sentinel_options)
 
-    def connect(self) -> redis.Redis:
+    def connect(self, *, patient: bool = True) -> redis.Redis:
+        """Unless it is `patient`, it soon gives up on a server that does not answer."""
         options: dict[str, Any] = {
             "protocol": 2,
-            "socket_timeout": 10,
-            "socket_connect_timeout": 3,
+            "socket_timeout": 10 if patient else 0.25,
+            "socket_connect_timeout": 3 if patient else 0.25,
             "max_connections": 10_000,
             # Every operation may safely run twice.
-            "retry": Retry(ExponentialBackoff(cap=0.5, base=0.05), 3, _RECONNECT_AFTER),
+            "retry": Retry(ExponentialBackoff(cap=0.5, base=0.05), 3 if patient else 0, _RECONNECT_AFTER),
         } | self.options
         if self.sentinels:
             sentinel = Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options)

@@ -1,9 +1,11 @@
 """Turns, searches and requests for duplicates, from submission to outcome. The store calls them all jobs."""
 
 import math
+import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from recallq.errors import UnknownTurn
 from recallq.outcomes import Outcome
 from recallq.requests import Duplicates, Search, Turn
 from recallq.settings import Settings
@@ -18,6 +20,7 @@ Request = Turn | Search | Duplicates
 
 _LOGS: tuple[Log, ...] = ("memories", "passages")
 _PAGE = 1000
+_UNKNOWN = "this scope has no such turn; a selection is kept for up to 15 minutes past its deadline"
 
 
 class LogState(NamedTuple):
@@ -111,13 +114,23 @@ class Jobs:
         )
         if left is None:
             return None
+        deadline = time.monotonic() + float(left / 1000)
         if not broker_is_store:
             self._wakeups.send(queue)
-        return float(left / 1000)
+        return max(deadline - time.monotonic(), 0)
 
     def read(self, scope: str, turn_id: str) -> Reading:
         """Read the job as it stands. Reading an overdue one makes it `expired`, with or without workers."""
-        return Reading(*self._script("reading.read", scope=scope, id=job_id(scope, turn_id)))
+        [reading] = self.read_page([(scope, turn_id)])
+        if isinstance(reading, UnknownTurn):
+            raise reading
+        return reading
+
+    def read_page(self, turns: Sequence[tuple[str, str]]) -> list[Reading | UnknownTurn]:
+        """Read the first of the jobs, each a scope and a turn id, and as many more as fit one call."""
+        jobs = [{"scope": scope, "id": job_id(scope, turn_id)} for scope, turn_id in turns]
+        replies = self._script("reading.read", jobs=jobs)
+        return [Reading(*reply) if reply else UnknownTurn(_UNKNOWN) for reply in replies]
 
     def records(self, scope: str, versions: Sequence[int]) -> dict[int, bytes]:
         """The records that the versions stand for now, without those that are gone."""

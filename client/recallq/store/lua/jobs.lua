@@ -9,7 +9,7 @@
 --   submitted, deadline, finished
 --   last_version                  the newest version that there was at the submission
 --   bytes                         the size of a long request
---   loading                       set once a worker has given it back to load an index
+--   loading                       set once a worker has given it back for a further step
 --   outcome, generation, token    the result, and the revision and the lease that it came from
 
 local base = require 'base'
@@ -63,9 +63,13 @@ local function finalise_unscored(queue, epoch, id, status, code, message)
 end
 
 function jobs.expire(queue, epoch, id)
-  local message = call('HEXISTS', keys.job(id), 'loading') == 1
-    and "The deadline came while the scope's index was loading. The next call goes on from there."
-    or 'No ' .. queue .. ' worker got to this before its deadline; see `recallq status`.'
+  local kind, was_begun = unpack(call('HMGET', keys.job(id), 'kind', 'loading'))
+  local message = 'No ' .. queue .. ' worker got to this before its deadline; see `recallq status`.'
+  if was_begun and kind == 'duplicates' then
+    message = 'The deadline came first; give it a longer one.'
+  elseif was_begun then
+    message = "The deadline came while the scope's index was loading. The next call goes on from there."
+  end
   finalise_unscored(queue, epoch, id, 'expired', 'deadline', message)
 end
 

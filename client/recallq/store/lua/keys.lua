@@ -66,7 +66,7 @@ local TEMPLATES = {
   -- Turns and searches
   job = 'job:%s', -- (id) hash: status, queue, epoch, times, and later the outcome
   request = 'job:%s:request', -- (id) the user's text, which expires at the deadline
-  jobs = 'jobs:%s', -- (scope's SHA-1) sorted set: a scope's jobs, by when they go
+  jobs = 'jobs:%s', -- (scope's SHA-1) sorted set: a scope's jobs, by the latest time at which they go
   served = '%s:served:%s', -- (queue, epoch) for a while, when a job of that scope was last claimed
   waiting_bytes = '%s:bytes', -- (queue) hash: epoch -> the size of its long requests
   deadlines = 'deadlines', -- sorted set: pending jobs, by deadline

@@ -48,13 +48,13 @@ local function pinned_facts(epochs)
   return pinned
 end
 
--- Returns the status and the milliseconds left. Once it is final: the status, the milliseconds taken, the
--- outcome, the scopes' names, what the outcome names, the pinned facts and the digests of the excluded memories.
-function operations.read(args)
+-- Returns false for an unknown job, and else the status and the milliseconds left. Once it is final: the status,
+-- the milliseconds taken, the outcome, the scopes' names, what the outcome names, the pinned facts and the
+-- digests of the excluded memories.
+local function read(args)
   local job = base.hash_of(keys.job(args.id))
-  if not job.status then
-    base.refuse('UnknownTurn', 'this scope has no such turn; a selection is kept for 15 minutes past its deadline')
-  elseif job.status == 'pending' then
+  if not job.status then return false end
+  if job.status == 'pending' then
     if tonumber(job.deadline) > clock.now then return { 'pending', job.deadline - clock.now } end
     jobs.expire(job.queue, job.epoch, args.id)
     job = base.hash_of(keys.job(args.id))
@@ -69,6 +69,23 @@ function operations.read(args)
     job.queue == 'rerank' and pinned_facts(epochs) or {},
     job.excluded or '',
   }
+end
+
+-- Reads as many of the jobs as fit a page.
+function operations.read(args)
+  local readings, items, bytes = {}, 0, 0
+  for i, job in ipairs(args.jobs) do
+    local reading = read(job)
+    readings[i] = reading
+    if reading and reading[1] ~= 'pending' then
+      local named, pinned = reading[5], reading[6]
+      for _, entry in ipairs(named) do bytes = bytes + #entry[3] end
+      for _, entry in ipairs(pinned) do bytes = bytes + #entry[2] end
+      items = items + #named + #pinned
+      if items >= base.PAGE or bytes >= base.PAGE_BYTES then break end
+    end
+  end
+  return readings
 end
 
 -- The live record of each version, or false, for as many of them as fit a page.

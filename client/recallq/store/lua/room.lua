@@ -1,8 +1,8 @@
 -- Whether Redis has room for more. Writing and embedding stop short of `maxmemory`, and leave the rest to turns.
 
 -- The share of `maxmemory` at which each stops. An import stops before other writes do, and embedding goes on
--- after the writes that it serves have stopped.
-local SHARES = { bulk_write = 0.80, bulk = 0.85, write = 0.90, embed = 0.93 }
+-- after the writes that it serves have stopped. Before any of that, busy scopes stop keeping old results.
+local SHARES = { kept_jobs = 0.75, bulk_write = 0.80, bulk = 0.85, write = 0.90, embed = 0.93, more_jobs = 0.95 }
 
 local room, operations = {}, {}
 local info = redis.pcall('INFO', 'memory')

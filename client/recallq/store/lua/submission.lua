@@ -6,6 +6,7 @@ local format = require 'format'
 local jobs = require 'jobs'
 local keys = require 'keys'
 local queues = require 'queues'
+local room = require 'room'
 local scopes = require 'scopes'
 
 local call = redis.call
@@ -14,6 +15,12 @@ local operations = {}
 local OPEN_SHARE = 0.8 -- of `max_waiting`; the rest is kept for scopes that have little waiting
 local LONG_REQUEST = 8192 -- bytes; shorter ones are bounded by their number alone
 local MOST_BYTES = 32 * 1024 * 1024 -- of one scope's long requests
+
+local MOST_KEPT = 10000 -- of one scope's finished jobs
+local FEWEST_KEPT = 100 -- the same, while Redis is short of room
+local READING_MS = 10000 -- A finished job stays at least this long, for its caller to read.
+local DROPPED_AT_ONCE = 8
+local LONGEST_LIFE_MS = 600 * 1000 + base.KEPT_MS -- with the longest deadline
 
 local function has_candidates(epoch, args)
   local documents = call('ZCARD', keys.documents(epoch))
@@ -25,10 +32,10 @@ end
 -- Why the job cannot wait, if it cannot.
 local function overload(args, epoch, bytes)
   local all, own = queues.backlog(args.queue), queues.backlog(args.queue, epoch)
-  local room, on_queue = args.max_waiting - all, ' waiting on the ' .. args.queue .. ' queue'
+  local free, on_queue = args.max_waiting - all, ' waiting on the ' .. args.queue .. ' queue'
   if own >= args.max_waiting_per_scope then return own .. ' of this scope are' .. on_queue end
   -- Of the places that are kept back, a scope gets a hundredth, so that hundreds must flood to take them all.
-  if room <= 0 or all >= OPEN_SHARE * args.max_waiting and own >= room / 100 then
+  if free <= 0 or all >= OPEN_SHARE * args.max_waiting and own >= free / 100 then
     return all .. ' are' .. on_queue .. ', ' .. own .. ' of them of this scope; add workers or try later'
   end
   if bytes and bytes + (call('HGET', keys.waiting_bytes(args.queue), epoch) or 0) > MOST_BYTES then
@@ -43,12 +50,42 @@ local function enqueue(queue, epoch, id)
   queues.enqueue(queue, epoch, id)
 end
 
--- `erase` finds a scope's jobs in this set.
+-- `erase` finds a scope's jobs in this set, which is in the order of their submission.
 local function list_under(scope, id, kept_until)
   local key = scopes.jobs_key(scope)
-  call('ZADD', key, kept_until, id)
+  call('ZADD', key, clock.now + LONGEST_LIFE_MS, id)
   call('PEXPIREAT', key, math.max(kept_until, call('PEXPIRETIME', key)))
   call('ZREMRANGEBYSCORE', key, 0, clock.now)
+end
+
+local function drop_oldest_finished(key, count)
+  for _, id in ipairs(call('ZRANGE', key, 0, count - 1)) do
+    local status, finished, submitted = unpack(call('HMGET', keys.job(id), 'status', 'finished', 'submitted'))
+    if status == 'pending' then
+      call('ZADD', key, clock.now + LONGEST_LIFE_MS, id) -- It must not keep the later ones from going.
+    elseif status and (finished or submitted) + READING_MS > clock.now then
+      return
+    else
+      call('DEL', keys.job(id))
+      call('ZREM', key, id)
+    end
+  end
+end
+
+-- Keeps one scope's finished jobs from filling Redis: its oldest give way to its next.
+local function make_room(scope, epoch)
+  local key = scopes.jobs_key(scope)
+  local listed = call('ZCARD', key)
+  if listed < FEWEST_KEPT then return end
+  local finished = listed
+  for _, queue in ipairs(queues.OF_JOBS) do finished = finished - queues.backlog(queue, epoch) end
+  if finished < FEWEST_KEPT then return end
+  local excess = finished + 1 - (room.has('kept_jobs') and MOST_KEPT or FEWEST_KEPT)
+  if excess <= 0 then return end
+  drop_oldest_finished(key, math.min(excess, DROPPED_AT_ONCE))
+  if call('ZCARD', key) == listed and not room.has('more_jobs') then
+    base.refuse('Overloaded', 'Redis is nearly full, and holds ' .. finished .. ' recent results of this scope')
+  end
 end
 
 -- Returns the milliseconds that the job has left, or false if it has its final status.
@@ -71,6 +108,7 @@ function operations.submit(args)
     local reason = overload(args, epoch, bytes)
     if reason then base.refuse('Overloaded', reason) end
   end
+  make_room(args.scope, epoch)
 
   format.mark()
   deadline = clock.now + args.milliseconds

@@ -6,12 +6,16 @@
 local base = require 'base'
 local changes = require 'changes'
 local counts = require 'counts'
+local embedded = require 'embedded'
 local format = require 'format'
 local keys = require 'keys'
 local queues = require 'queues'
 local records = require 'records'
 local scopes = require 'scopes'
 local slots = require 'slots'
+
+-- A run of 2,048 base64 characters, wrapped or not, covers one of the probes.
+local PROBE, PROBE_EVERY = '^' .. ('[%w+/\r\n]'):rep(128), 1900
 
 local call = redis.call
 local operations = {}
@@ -26,7 +30,7 @@ function operations.read()
   from, after = scopes.walk(keys.ids, from, after, function(epoch, version)
     local record = records.stored(epoch, version)
     table.insert(page, { epoch, version, record })
-    return 2 + #record / 2048
+    return 2 + #record / 2048 + records.text_length(epoch, version) / 4096
   end)
   return { cursor(), from and cjson.encode { from, after } or '', page }
 end
@@ -37,6 +41,26 @@ local function embed_again(epoch, version)
       counts.add('embedded:' .. generation, -1)
       changes.log(generation, epoch, 'f', version)
       queues.enqueue(queues.of_revision(generation, 'embed'), epoch, version)
+      call('DEL', keys.caught_up())
+    end
+  end
+end
+
+local function may_hold_base64(text)
+  for at = 1, #text, PROBE_EVERY do
+    if text:find(PROBE, at) then return true end
+  end
+  return text:find(';base64,', 1, true)
+end
+
+-- Format 1 cut passages from pasted images too. The passages of the prose keep their vectors.
+local function cut_again(epoch, version)
+  for _, generation in ipairs(slots.live_generations()) do
+    if base.rename(keys.passages(generation, epoch, version), keys.spare_passages(generation, epoch, version)) then
+      counts.add('embedded:' .. generation, 0 - call('HDEL', keys.embedded_documents(generation, epoch), version))
+      changes.log(generation, epoch, 'd', version)
+      embedded.dequeue(generation, epoch, version)
+      queues.enqueue(queues.of_revision(generation, 'bulk'), epoch, version)
       call('DEL', keys.caught_up())
     end
   end
@@ -62,6 +86,9 @@ function operations.save(args)
     call('ZADD', keys.listing(epoch), 0, records.listing_entry(record, version))
     if body ~= '' then call('HSET', keys.bodies(epoch), version, body) end
     if is_long then embed_again(epoch, version) end
+    if records.kind_of(record) == 'd' and may_hold_base64(call('GET', keys.text(epoch, version)) or '') then
+      cut_again(epoch, version)
+    end
     if was_unreadable then unpark(epoch, version) end
   end
   if args.next_cursor ~= '' then return call('SET', keys.upgrade(), args.next_cursor) end
