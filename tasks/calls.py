@@ -30,7 +30,8 @@ def _call(function: Callable[..., None]) -> Callable[..., None]:
     """Make a task of the function. Wrong arguments and our own errors become the task's result."""
     signature = inspect.signature(function)
 
-    @wraps(function, assigned=("__module__", "__name__", "__doc__"))
+    # A spawned child finds the task by its module and qualified name.
+    @wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def run(task: WorkerTask, /, *args: Any, **kwargs: Any) -> None:
         try:
             _check_arguments(signature, (task, *args), kwargs)
