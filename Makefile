@@ -9,7 +9,7 @@ demo: install ## Run the main job on the small models
 	$(BIN)/recallq demo --profile lite
 
 test: install browser ## The tests, on a real Redis, real workers and real models
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: install luacheck
 	luacheck -q client/recallq/store/lua

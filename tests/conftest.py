@@ -1,16 +1,14 @@
-import os
-
 import pytest
 
 from recallq import Client
 from tests.support.leaks import erase_and_check_for_leaks
-from tests.support.rig import QUEUES, Deployment, Server
+from tests.support.rig import QUEUES, Deployment, Server, outside_settings
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_settings():
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("RECALLQ_")]:
+        for name in outside_settings():
             patch.delenv(name)
         yield
 

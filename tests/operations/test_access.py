@@ -49,7 +49,9 @@ def test_the_rule_allows_every_command_of_the_stores_scripts(server):
         for path in Path(recallq.store.__file__).parent.rglob("*.*")
         if path.suffix in (".lua", ".py")
     )
-    used = {name.lower() for name in re.findall(r"call\('(\w+)'", sources)}
+    quoted = {name.lower() for name in re.findall(r"'(\w+)'", sources) if name.isupper()}
+    used = quoted & server.redis.command().keys()
+    used |= {name.lower() for name in re.findall(r"call\('(\w+)'", sources)}
     assert "hset" in used
     assert used - allowed == set()
 

@@ -4,12 +4,17 @@ import json
 import sys
 
 import psutil
+import pytest
 from celery import Celery
 
+from recallq.errors import ProfileError
 from tests.runtime.test_broker import celery_connection
 from tests.support.rig import wait_until
 from tests.support.samples import DIET
 from tests.support.servers import serves_a_turn
+from worker.profiles.loader import load_profile
+from worker.runtime.preflight import starting_profile
+from worker.switching.recorded import entry_of
 
 
 def launcher(preamble):
@@ -58,3 +63,11 @@ def test_a_child_that_keeps_dying_while_it_loads_stops_its_worker_with_the_likel
     [worker] = cluster.start("embed", wait=False, launcher=launcher(dying))
     assert worker.process.wait(120) == 1
     assert "too little memory" in worker.log
+
+
+def test_a_profile_that_no_longer_ships_starts_only_where_it_was_recorded(client):
+    with pytest.raises(ProfileError, match="Use `lite`"):
+        starting_profile(client.store, "lite-int8")
+    recorded = entry_of(load_profile("lite"), alias="lite-int8")
+    client.store.revisions.record_first(recorded)
+    assert starting_profile(client.store, "lite-int8").profile == recorded.profile

@@ -30,8 +30,14 @@ def wait_until(condition, timeout=120, pause=0.02):
     return value
 
 
+def outside_settings():
+    """All but the precision, which may be set to test as on a processor that has no fast int8."""
+    return [name for name in os.environ if name.startswith("RECALLQ_") and name != "RECALLQ_PRECISION"]
+
+
 def clean_environment(**settings):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RECALLQ_")}
+    outside = outside_settings()
+    inherited = {name: value for name, value in os.environ.items() if name not in outside}
     return inherited | {f"RECALLQ_{name.upper()}": str(value) for name, value in settings.items()}
 
 

@@ -115,7 +115,11 @@ def test_a_new_calibration_needs_no_embedding_or_restart_and_rolls_back(cluster,
     assert ids(client.select("alice", DINNER)) == ["book-table"]
     stricter = variant_of_lite(tmp_path / "stricter.toml", calibration={"facts": {"threshold": 0.999999}})
     assert "no rollback to lite." in cluster.run("profile", "apply", stricter, "--dry-run").stdout
-    assert "threshold = 0.99999" in cluster.run("profile", "show").stdout
+    (shown := tmp_path / "shown.toml").write_text(cluster.run("profile", "show").stdout)
+    assert "threshold = 0.99999" in shown.read_text()
+    before = cluster.store.revisions.state()
+    assert "nothing changes" in cluster.run("profile", "apply", shown).stdout
+    assert cluster.store.revisions.state() == before
     cluster.run("reembed", "rollback")
     assert ids(client.select("alice", DINNER)) == ["diet", "book-table"]
 

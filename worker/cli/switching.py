@@ -111,12 +111,15 @@ def _switch(
         _print_plan(plan)
     elif dry_run:
         print_json(plan)
+    notes = sys.stderr if as_json else sys.stdout
+    if profile == active:
+        print(f"{plain(active.name)} is already active, so nothing changes.", file=notes)
     if plan.replaces_previous:
         vectors = ", and its vectors will be deleted" if plan.drops_vectors else ""
         print(
             f"On activation, {plain(active.name)} replaces {plain(plan.replaces_previous)} as the previous "
             f"profile. There will be no rollback to {plain(plan.replaces_previous)}{vectors}.",
-            file=sys.stderr if as_json else sys.stdout,
+            file=notes,
         )
     plan.require_room()
     if not dry_run:

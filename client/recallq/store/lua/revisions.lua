@@ -132,13 +132,9 @@ end
 function operations.start_switch(args)
   require_no_switch()
   local slot = args.slot
-  local recorded = call('HGET', keys.profiles(), slot.profile)
   remember_profile(args)
   if slot.profile == state.active.profile then
-    if recorded == call('HGET', keys.profiles(), slot.profile) then
-      base.refuse('Conflict', slot.name .. ' is already active')
-    end
-    state.active.name = slot.name -- Only its name is new, or where its files lie.
+    state.active.name = slot.name -- At most its name is new, or where its files lie.
     return save_state()
   end
   for _, live in ipairs { state.active, state.previous } do
