@@ -1,8 +1,14 @@
+import sys
+
 import pytest
 
+import chaos.launcher
 from recallq import Client
 from tests.support.leaks import erase_and_check_for_leaks
 from tests.support.rig import QUEUES, Deployment, Server, outside_settings
+
+# A bulk worker takes only idle time, and tests that run side by side leave it none.
+AT_USUAL_PRIORITY = [sys.executable, "-P", chaos.launcher.__file__]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +37,7 @@ def client(server):
 def cluster(server):
     """An empty Redis for a test that starts and kills its own workers."""
     with Deployment(server.url) as deployment:
+        deployment.launchers["bulk"] = AT_USUAL_PRIORITY
         yield deployment
 
 
@@ -38,6 +45,7 @@ def cluster(server):
 def _shared_deployment():
     with Server() as server, Deployment(server.url) as deployment:
         deployment.server = server
+        deployment.launchers["bulk"] = AT_USUAL_PRIORITY
         deployment.start(*QUEUES)
         yield deployment
 

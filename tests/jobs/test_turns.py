@@ -148,9 +148,9 @@ def test_a_deadline_stops_the_scoring(deployment):
     whole = client.select("alice", DINNER, exhaustive=True)
 
     def cut_short():
-        turn = client.select(
-            "alice", DINNER, exhaustive=True, explain=True, deadline=whole.timings["total"] / 3000
-        )
+        # Timed at each attempt, because the machine's load changes.
+        milliseconds = client.select("alice", DINNER, exhaustive=True).timings["total"]
+        turn = client.select("alice", DINNER, exhaustive=True, explain=True, deadline=milliseconds / 3000)
         return turn.status == "partial" and turn
 
     partial = wait_until(cut_short)

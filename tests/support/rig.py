@@ -126,13 +126,14 @@ class Deployment:
         self.client = Client(url, broker_url=settings.get("broker_url"), prefix=settings.get("prefix"))
         self.store = self.client.store
         self.workers = []
+        self.launchers = {}  # by queue, for workers that are started without one
         self._logs = Path(tempfile.mkdtemp(prefix="recallq-logs-"))
 
     def start(self, *queues, wait=True, launcher=(), **settings):
         environment = clean_environment(**self.settings | settings)
         started = [
-            Worker(queue, environment, self._logs / f"{len(self.workers) + n}.log", launcher)
-            for n, queue in enumerate(queues)
+            Worker(queue, environment, self._logs / f"{n}.log", launcher or self.launchers.get(queue, ()))
+            for n, queue in enumerate(queues, len(self.workers))
         ]
         self.workers += started
         if wait:
