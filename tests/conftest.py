@@ -1,4 +1,6 @@
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,12 @@ def _no_outside_settings():
         for name in outside_settings():
             patch.delenv(name)
         yield
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory(prefix="recallq a b ") as name:  # short enough for a socket's path
+        yield Path(name)
 
 
 @pytest.fixture

@@ -2,22 +2,13 @@ import json
 import os
 import signal
 import subprocess
-import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 import psutil
-import pytest
 
 from recallq import Client
 from tests.support.rig import RECALLQ, clean_environment, wait_until
 from tests.support.samples import DIET, DINNER, ids
-
-
-@pytest.fixture
-def folder():
-    with tempfile.TemporaryDirectory(prefix="recallq a b ") as name:  # short enough for a socket's path
-        yield Path(name)
 
 
 def run(*arguments, **environment):

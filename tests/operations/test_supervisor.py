@@ -31,8 +31,7 @@ def test_a_child_that_keeps_failing_is_restarted_ever_later_until_it_has_run_for
     assert logs[-1]["cause"].startswith("the worker failed")
 
 
-def test_up_quotes_why_its_redis_cannot_start(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("up")
+def test_up_quotes_why_its_redis_cannot_start(folder):
     (folder / "dump.rdb").write_text("not a snapshot")
     (folder / "appendonly.aof").write_text("not an append-only file")
     environment = os.environ | {"RECALLQ_DATA_DIR": str(folder)}
