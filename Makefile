@@ -3,6 +3,9 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
 
+# The tests start hundreds of processes, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint chaos bench install redis luacheck browser lock
 
 demo: install ## Run the main job on the small models

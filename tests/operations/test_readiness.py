@@ -57,7 +57,8 @@ def test_it_is_not_ready_while_turns_are_refused(server, monkeypatch):
 
 def test_status_and_doctor_say_what_a_nearly_full_redis_has_stopped(client, server):
     report(client.store)
-    server.redis.setex("ballast", 600, bytes(20_000_000))  # so that buffers hardly move the share
+    server.redis.setrange("ballast", 20_000_000, "x")  # SET would also grow a buffer, for a while.
+    server.redis.expire("ballast", 600)
     server.redis.config_set("maxmemory", int(server.redis.info()["used_memory"] / 0.875))
     now = read_overview(client.store)
     assert (now.ready, now.no_room_for) == (True, ["imports", "bulk embedding"])
