@@ -19,7 +19,7 @@ def make_old(server, turn_ids):
 
 @pytest.fixture
 def fill_to(server):
-    server.redis.setrange("ballast", 20_000_000, "x")
+    server.redis.setrange("ballast", 60_000_000, "x")
     server.redis.expire("ballast", 600)
     yield lambda share: server.redis.config_set("maxmemory", int(server.redis.info()["used_memory"] / share))
     server.redis.config_set("maxmemory", 0)
@@ -43,9 +43,9 @@ def test_old_results_give_way_only_when_room_is_short_and_a_waiting_turn_stays(c
 
 
 def test_a_flood_is_refused_before_it_takes_the_last_room_from_the_others(client, fill_to):
-    client.remember("bob", [Fact(text="x")])
     finished_turns(client, 1)
-    fill_to(0.96)
+    fill_to(0.855)
     with pytest.raises(Overloaded, match="recent results of this scope"):
-        finished_turns(client, 200)
+        finished_turns(client, 2000)
+    client.remember("bob", [Fact(text="x")])
     assert client.selection("bob", client.submit_turn("bob", "hi"), timeout=0).status == "pending"

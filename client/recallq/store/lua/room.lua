@@ -2,7 +2,7 @@
 
 -- The share of `maxmemory` at which each stops. An import stops before other writes do, and embedding goes on
 -- after the writes that it serves have stopped. Before any of that, busy scopes stop keeping old results.
-local SHARES = { kept_jobs = 0.75, bulk_write = 0.80, bulk = 0.85, write = 0.90, embed = 0.93, more_jobs = 0.95 }
+local SHARES = { kept_jobs = 0.75, bulk_write = 0.80, bulk = 0.85, flood = 0.85, write = 0.90, embed = 0.93 }
 
 local room, operations = {}, {}
 local info = redis.pcall('INFO', 'memory')

@@ -19,6 +19,7 @@ local MOST_BYTES = 32 * 1024 * 1024 -- of one scope's long requests
 local MOST_KEPT = 10000 -- of one scope's finished jobs
 local FEWEST_KEPT = 100 -- the same, while Redis is short of room
 local READING_MS = 10000 -- A finished job stays at least this long, for its caller to read.
+local FLOOD = 1000 -- finished jobs within that time
 local DROPPED_AT_ONCE = 8
 local LONGEST_LIFE_MS = 600 * 1000 + base.KEPT_MS -- with the longest deadline
 
@@ -83,7 +84,7 @@ local function make_room(scope, epoch)
   local excess = finished + 1 - (room.has('kept_jobs') and MOST_KEPT or FEWEST_KEPT)
   if excess <= 0 then return end
   drop_oldest_finished(key, math.min(excess, DROPPED_AT_ONCE))
-  if call('ZCARD', key) == listed and not room.has('more_jobs') then
+  if finished >= FLOOD and call('ZCARD', key) == listed and not room.has('flood') then
     base.refuse('Overloaded', 'Redis is nearly full, and holds ' .. finished .. ' recent results of this scope')
   end
 end
