@@ -13,6 +13,8 @@ from recallq.store.draft import Draft
 from recallq.store.records import CLASSES, defaults_of
 
 _OF_RESULTS = {"scope", "score", "relevance"}  # A memory from a selection can be remembered again.
+NO_SUCCESSOR = "(nothing)"  # as `replaced_by`, of a fact that is retired with nothing in its place
+
 _KEPT_BY_ANY_WRITE = {"pinned", "sensitive"}
 _KEPT_BY_A_REPEAT = _KEPT_BY_ANY_WRITE | {"tags", "metadata", "examples", "expires_at", "replaced_by"}
 
@@ -141,7 +143,8 @@ def update(draft: Draft, memory_id: str, changes: Mapping[str, Any]) -> None:
         raise InvalidInput("the names of the fields must be strings")
     new = type(old)(**vars(old) | dict(changes))
     draft.put(new.model_copy(update={"created_at": new.created_at or old.created_at}))
-    if isinstance(new, Fact) and new.replaced_by and new.replaced_by != getattr(old, "replaced_by", None):
+    unchecked = NO_SUCCESSOR, getattr(old, "replaced_by", None)
+    if isinstance(new, Fact) and new.replaced_by and new.replaced_by not in unchecked:
         _required_fact(draft, new.replaced_by, "replaced_by")
     _retire(draft, [Given(new, set(changes), [memory_id], "")])
 
