@@ -6,18 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worker.index.vectors import Hit, Vectors
+from worker.selection.close_pairs import ClosePairs
 from worker.selection.judging import Judging
 from worker.selection.memory_index import Entry
 from worker.selection.people import mentions, without_words
 from worker.selection.related import near_copies
-from worker.selection.relevance import Features, logit_feature, stacked
+from worker.selection.relevance import Features, stacked
 from worker.selection.requests import Requests
 from worker.selection.rule import Kind, Rule
 from worker.selection.shortlist import Candidate, merged, text_vectors_of, top, vectors_of
 
 _MOST_BY_EXAMPLES = 0.45  # as a cosine
-_FIRST_PAIRS = 6
-_ANSWER_LEAD = 4  # in logits. If all the first pairs are answers, the next ones may be too.
 
 
 class Measured:
@@ -34,43 +33,15 @@ class Measured:
         matching = self._matching(requests)
         self.candidates = merged(nearest, matching, size)
         self._without: dict[frozenset[str], Features] = {}
-        self._taken = 0  # of the close pairs
         if self.candidates:
             self._copies = near_copies(self.candidates).sum(1)
             self.features = self._features(requests, matching)
-            self._close = self._close_pairs()
-            for candidate, cosine in zip(
-                self.candidates, self.features.of("cosine").max(0).tolist(), strict=True
-            ):
-                candidate.cosine, candidate.pairs_skipped = cosine, 1
-
-    def next_pairs(self) -> list[tuple[Candidate, tuple[str, str]]]:
-        """Of many close pairs, first a few. Unless a clear answer stands out among them, the others too."""
-        rule = self._judging.selector.shortlist
-        if self._judging.turn.exhaustive:
-            end = len(self._close)
-        elif not self._taken:
-            end = min(
-                _FIRST_PAIRS if len(self._close) > 2 * _FIRST_PAIRS else 2 * _FIRST_PAIRS, rule.reranked
+            self.pairs = ClosePairs(
+                self.candidates, requests.texts, self.features, shortlist, exhaustive=turn.exhaustive
             )
-        else:
-            logits = self._logits().values() or [0]
-            is_answered = max(logits) >= rule.answer_logit and max(logits) - min(logits) >= _ANSWER_LEAD
-            end = 0 if is_answered else rule.reranked
-        batch = self._close[self._taken : end]
-        self._taken += len(batch)
-        for at, _ in batch:
-            self.candidates[at].pairs_skipped = 0
-        return [(self.candidates[at], (request, self.candidates[at].entry.text())) for at, request in batch]
-
-    def add_logits(self) -> None:
-        cut_short = self._taken < len(self._close)
-        self.features.of("logit")[:] = logit_feature(
-            self._logits(), len(self.candidates), cut_short=cut_short
-        )
-
-    def _logits(self) -> dict[int, float]:
-        return {at: each.logit for at, each in enumerate(self.candidates) if each.logit is not None}
+            cosines = self.features.of("cosine").max(0).tolist()
+            for candidate, cosine in zip(self.candidates, cosines, strict=True):
+                candidate.cosine = cosine
 
     def judge(self, rule: Rule) -> list[Candidate]:
         """Give each candidate its strength and its bar."""
@@ -128,20 +99,6 @@ class Measured:
         texts = (index.skill_texts.vectors(skill.version) for skill in self.candidates)
         return np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
 
-    def _close_pairs(self) -> list[tuple[int, str]]:
-        """The candidates that the reranker may score, closest first, each with its closest request.
-
-        A small reranker tells only whether a text answers a question. Of a candidate that is far from every
-        request it always says no, so that logit could not change the selection.
-        """
-        least = -1 if self._judging.turn.exhaustive else self._judging.selector.shortlist.rerank_from_cosine
-        cosines, lexical = self.features.of("cosine"), self.features.of("lexical")
-        closeness = cosines + 0.1 * lexical
-        # Beside a direct hit, a longer fact with the same words is close too, though its cosine is lower.
-        is_close = (closeness + 0.2 * self.features.directness * lexical).max(0) >= least
-        order, requests = np.argsort(-closeness.max(0)).tolist(), closeness.argmax(0)
-        return [(at, self._requests.texts[requests[at]]) for at in order if is_close[at]]
-
     def _people_in(self, fact: Candidate) -> set[str]:
         """The words of the turn that may stand for a person in the fact."""
         turn = self._judging.turn
@@ -161,8 +118,8 @@ def measure(judging: Judging, kinds: Sequence[Kind]) -> dict[Kind, Measured]:
     requests = Requests(judging.turn.message, judging.turn.history, judging)
     measured = {kind: Measured(kind, requests, judging) for kind in kinds}
     measured = {kind: own for kind, own in measured.items() if own.candidates}
-    while pairs := [pair for own in measured.values() for pair in own.next_pairs()]:
+    while pairs := [pair for own in measured.values() for pair in own.pairs.next_round()]:
         judging.score(pairs)
     for own in measured.values():
-        own.add_logits()
+        own.features.of("logit")[:] = own.pairs.feature()
     return measured

@@ -47,7 +47,7 @@ class Match(_Weights):
     history_if_short: float = 0  # times how short the request is
     history_if_repeated: float = 0  # times the request's cosine to the history
     lexical: float = 2  # BM25, as a share of the best candidate's
-    logit: float = 0.2  # see `logit_feature`
+    logit: float = 0.2  # see `ClosePairs.feature`
 
 
 class Odds(_Weights):
@@ -145,18 +145,6 @@ def stacked(columns: Sequence[ArrayLike], shape: tuple[int, ...]) -> Numbers:
     for n, column in enumerate(columns):
         features[..., n] = column
     return features
-
-
-def logit_feature(logits: dict[int, float], candidates: int, *, cut_short: bool) -> Numbers:
-    """About 0 for a pair that the reranker finds unrelated, and for one that was too far off to be scored.
-
-    If scoring was `cut_short`, the rest count like the worst that was scored, and not as unrelated. Otherwise
-    the reranker would push the last of many facts that all apply below the threshold.
-    """
-    scored = np.logaddexp(0, np.array(list(logits.values())) + 4)
-    feature = np.full(candidates, scored.min() if cut_short and logits else 0.0)
-    feature[list(logits)] = scored
-    return feature
 
 
 def probability(log_odds: float) -> float:
