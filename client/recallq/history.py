@@ -33,6 +33,13 @@ def _as_parts(content: object) -> object:
 class ChatMessage(_Foreign):
     """A message as OpenAI's, Anthropic's and Gemini's APIs spell it. Only the role `user` is read."""
 
+    model_config = ConfigDict(
+        json_schema_extra={
+            "if": {"properties": {"role": {"const": "user"}, "parts": False}},
+            "then": {"required": ["content"]},
+        }
+    )
+
     role: Literal["user", "assistant", "model", "system", "developer", "tool", "function"]
     content: Annotated[
         tuple[ContentPart, ...],

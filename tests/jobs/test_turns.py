@@ -151,11 +151,11 @@ def test_a_deadline_stops_the_scoring(deployment):
         # Timed at each attempt, because the machine's load changes.
         milliseconds = client.select("alice", DINNER, exhaustive=True).timings["total"]
         turn = client.select("alice", DINNER, exhaustive=True, explain=True, deadline=milliseconds / 3000)
-        return turn.status == "partial" and turn
+        return turn.status == "partial" and turn.pairs_scored and turn
 
     partial = wait_until(cut_short)
     assert "deadline" in codes(partial)
-    assert 0 < partial.pairs_scored < whole.pairs_scored
+    assert partial.pairs_scored < whole.pairs_scored
     assert "unscored" in {one.fate for one in partial.explain}
     assert partial.facts
 
