@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from recallq import limits
 from recallq.fields import Message, texts_up_to
@@ -30,6 +30,13 @@ def _as_parts(content: object) -> object:
     return [{"text": content}] if isinstance(content, str) else content
 
 
+_Parts = Annotated[
+    tuple[ContentPart, ...],
+    Field(fail_fast=True),
+    BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None),
+]
+
+
 class ChatMessage(_Foreign):
     """A message as OpenAI's, Anthropic's and Gemini's APIs spell it. Only the role `user` is read."""
 
@@ -41,11 +48,8 @@ class ChatMessage(_Foreign):
     )
 
     role: Literal["user", "assistant", "model", "system", "developer", "tool", "function"]
-    content: Annotated[
-        tuple[ContentPart, ...],
-        Field(fail_fast=True, validation_alias=AliasChoices("content", "parts")),
-        BeforeValidator(_as_parts, json_schema_input_type=str | list[ContentPart] | None),
-    ] = ()
+    content: _Parts = ()
+    parts: _Parts = ()
 
 
 def _users_text(entry: object) -> str:
@@ -54,11 +58,10 @@ def _users_text(entry: object) -> str:
     message = ChatMessage.model_validate(entry)
     if message.role != "user":
         return ""
-    if "content" not in message.model_fields_set:
+    if message.model_fields_set.isdisjoint({"content", "parts"}):
         raise ValueError("a user's message needs `content`")
-    return "\n".join(
-        part.text for part in message.content if part.text and part.type in ("text", "input_text")
-    )
+    parts = message.content or message.parts
+    return "\n".join(part.text for part in parts if part.text and part.type in ("text", "input_text"))
 
 
 def _both_ends(text: str) -> str:

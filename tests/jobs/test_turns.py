@@ -71,6 +71,7 @@ def test_a_warm_index_follows_edits_forgets_erasure_and_expiry(deployment):
 def test_an_index_recovers_when_its_log_is_lost(deployment):
     client = deployment.client
     client.remember("alice", [CAR, BOOK])
+    client.wait_embedded("alice")
     client.select("alice", DINNER)
     client.remember("alice", [DIET])
     client.forget("alice", ["book-table"])
@@ -144,6 +145,7 @@ def test_a_deadline_stops_the_scoring(deployment):
     client = deployment.client
     skills = [Skill(name=f"s{n}", description=f"dinner {n} " * 100) for n in range(4)]
     client.remember("alice", [Fact(text=f"dinner {n} " * 120) for n in range(24)] + skills)
+    client.remember("alice", filler(12))  # They are scored last, and are not selected without a score.
     client.wait_embedded("alice")
     whole = client.select("alice", DINNER, exhaustive=True)
 
