@@ -10,7 +10,7 @@ from pathlib import Path
 from worker.evaluation.sets import read_set
 
 ROOT = Path(__file__).parents[1]
-FITTED, HELD_OUT = "chat", "chat-held-out"
+FITTED, HELD_OUT, HELD_OUT_SKILLS = "chat", "chat-held-out", "skills-held-out"
 
 
 class Data:

@@ -3,7 +3,7 @@
 from functools import cache
 
 from benchmarks.bench import deployed, load, models_of, timed_turn, warm
-from benchmarks.data import HELD_OUT, with_turns
+from benchmarks.data import HELD_OUT, HELD_OUT_SKILLS, with_turns
 from benchmarks.report import percent, table
 from worker.evaluation.figures import Judged, figures
 from worker.evaluation.turns import run_turns
@@ -91,7 +91,7 @@ def held_out(data):
 
 
 def run(data):
-    results = dict(held_out(data))
+    results = held_out(data) | judge_all("lite", [data.labelled(HELD_OUT_SKILLS)])
     for profile, names in PUBLIC.items():
         wholes = map(data.whole, data.present(*names))
         if sets := [with_turns(each, each.turns[: data.sized(PUBLIC_TURNS)]) for each in wholes]:

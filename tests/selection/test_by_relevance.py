@@ -17,6 +17,7 @@ SKILLS = [
     Skill(name="weather", description="Gives the forecast for a place."),
     Skill(name="deploy", description="Releases the app to production.", manual=True),
 ]
+SKILL_NAMES = {skill.name for skill in SKILLS}
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,14 @@ def choose(scope_of):
 )
 def test_a_fact_is_found_with_no_word_in_common(choose, message, fact):
     assert fact in choose(message).ids[:2]
+
+
+@pytest.mark.parametrize(
+    ("message", "skill"),
+    [("will I need an umbrella", "weather"), ("don't let me forget the bins", "set-reminder")],
+)
+def test_a_skill_is_found_with_no_word_in_common(choose, message, skill):
+    assert SKILL_NAMES.intersection(choose(message).ids) == {skill}
 
 
 def test_examples_bring_up_a_fact_that_its_text_would_not(scope_of):
@@ -46,8 +55,8 @@ def test_a_message_that_needs_nothing_gets_next_to_nothing(choose, message):
 
 def test_history_decides_a_follow_up_and_does_not_drown_a_new_topic(choose):
     dinner = "Find us a restaurant for dinner on Thursday"
-    assert "book-table" not in choose("and for Friday?").ids
-    assert "book-table" in choose("and for Friday?", dinner).ids
+    for earlier, skill in [(dinner, "book-table"), ("Will it rain on Thursday?", "weather")]:
+        assert SKILL_NAMES.intersection(choose("and for Friday?", earlier).ids) == {skill}
     assert choose("And who is my dentist?", dinner).ids[0] == DENTIST
 
 

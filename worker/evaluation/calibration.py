@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -75,10 +74,15 @@ def calibrate(
     start = _STARTING if profile.calibration == Calibration() else profile.calibration
     selector = loaded.selector._replace(calibration=start)
     trials = [trial for labelled in sets for trial in trials_of(labelled, selector, advance)]
-    # Facts come with and without examples, and one threshold has to serve both.
-    for labelled, every in product(sets, (1, 2)) if start.is_fitted else ():
-        if (bare := labelled.without_examples(every)) is not labelled:
-            trials += [trial for trial in trials_of(bare, selector, lambda: None) if trial.kind == "facts"]
+    # One rule has to serve facts with and without examples, and turns with and without a history.
+    for labelled in sets if start.is_fitted else ():
+        for bare in map(labelled.without_examples, (1, 2)):
+            if bare is not labelled:
+                trials += [
+                    trial for trial in trials_of(bare, selector, lambda: None) if trial.kind == "facts"
+                ]
+        if (later := labelled.mid_conversation()) is not labelled:
+            trials += trials_of(later, selector, lambda: None)
     by_kind = {kind: [trial for trial in trials if trial.kind == kind] for kind in KINDS}
     by_kind = {kind: own for kind, own in by_kind.items() if _informative(own) >= LEAST_TURNS}
     if not by_kind:

@@ -1,5 +1,6 @@
 """Labelled sets: a folder of memories, and of turns that say which of them should be selected."""
 
+import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,25 @@ class LabelledSet(NamedTuple):
                 own[fact.id] = fact.model_copy(update={"examples": ()})
         name = f"{self.name}, {'no' if every == 1 else 'some'} examples"
         return self if memories == self.memories else LabelledSet(name, memories, self.turns)
+
+    def mid_conversation(self) -> "LabelledSet":
+        """The same set, with other messages of the scope before each turn that has no history.
+
+        Labelled turns tend to have a history only where it matters, and real ones nearly always have one.
+        """
+        openers = [turn for turn in self.turns if not turn.history]
+        by_scope, draw = defaultdict(list), random.Random(0)
+        for turn in openers:
+            by_scope[turn.scope].append(turn.message)
+
+        def with_history(turn: LabelledTurn) -> LabelledTurn:
+            drawn = draw.choices(by_scope[turn.scope], k=draw.randint(1, 4))
+            return turn.model_copy(update={"history": tuple(text for text in drawn if text != turn.message)})
+
+        if 2 * len(openers) < len(self.turns):
+            return self
+        turns = [turn if turn.history else with_history(turn) for turn in self.turns]
+        return LabelledSet(f"{self.name}, mid-conversation", self.memories, turns)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from worker.models.reranker import Reranker
 from worker.profiles.loaded import Loaded
 from worker.profiles.profile import Profile
 from worker.runtime.drift import TOLERANCE, logit_drift
-from worker.selection.associations import associations_for
+from worker.selection.bank import bank_for
 from worker.switching.recorded import profile_in
 
 log = structlog.get_logger()
@@ -86,7 +86,7 @@ class ModelCache:
             if (drift := logit_drift(self._store, reranker)) > TOLERANCE:
                 log.warning("logit_drift", drift=round(drift, 3), advice="see `recallq doctor`")
             if self._queue == "rerank" and profile.calibration.is_fitted:
-                associations_for(embedder)  # now, so that no turn waits for it
+                bank_for(embedder)  # now, so that no turn waits for it
             self.serving = self.serving | {profile_id: Loaded(profile, embedder, reranker)}
         self.embedders = self.embedders | {profile_id: embedder}
         log.info("profile_loaded", profile=profile.name, revision=profile.revision)

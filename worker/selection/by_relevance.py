@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worker.index.vectors import Hit, Vectors
+from worker.selection.bank import bank_for
 from worker.selection.close_pairs import ClosePairs
 from worker.selection.judging import Judging
 from worker.selection.memory_index import Entry
 from worker.selection.people import mentions, without_words
 from worker.selection.related import near_copies
 from worker.selection.relevance import Features, stacked
-from worker.selection.requests import Requests
+from worker.selection.requests import EmbeddedTurn, Requests
 from worker.selection.rule import Kind, Rule
 from worker.selection.shortlist import Candidate, merged, text_vectors_of, top, vectors_of
 
@@ -22,10 +23,11 @@ _MOST_BY_EXAMPLES = 0.45  # as a cosine
 class Measured:
     """One kind's shortlist with all its features. Any rule can then weigh it without the models."""
 
-    def __init__(self, kind: Kind, requests: Requests, judging: Judging) -> None:
+    def __init__(self, kind: Kind, embedded: EmbeddedTurn, judging: Judging) -> None:
         turn, shortlist = judging.turn, judging.selector.shortlist
         self._index = judging.index.facts if kind == "facts" else judging.index.skills
-        self._requests, self._judging = requests, judging
+        self._bank, self._judging = getattr(bank_for(judging.selector.embedder), kind), judging
+        requests = Requests(embedded, self._bank)
         self._size = size = shortlist.size_for(turn) if kind == "facts" else shortlist.skills
         nearest = [
             top(self._index.by_cosine(probe, turn.tags), size, turn.message) for probe in requests.probes
@@ -80,24 +82,26 @@ class Measured:
         mapped, associated = requests.mapped @ vectors, requests.associated @ vectors
         scores = [{hit.version: hit.score for hit in ranking} for ranking in matching]
         bm25 = np.array([[own.get(each.version, 0) for each in self.candidates] for own in scores])
-        best_texts = self._best_texts(requests)
+        best_texts, usual = self._by_texts(requests)
         # An example that is the very message must not take the share of all the other facts that it needs.
         cosines = np.minimum(cosines, np.maximum(best_texts, _MOST_BY_EXAMPLES))
         has_examples = np.array(
             [each.entry.text_vector is not None or len(each.entry.texts) > 1 for each in self.candidates]
         )
         parts = np.array([max(1, len(each.entry.whole) / len(each.entry.text())) for each in self.candidates])
-        columns: list[ArrayLike] = [cosines, best_texts, has_examples, mapped, associated]
-        columns += [history, history * requests.shortness, history * requests.repetition]
+        columns: list[ArrayLike] = [cosines, best_texts, has_examples, mapped, associated, usual]
+        columns += [history * by for by in (1, requests.shortness, requests.follows_up, requests.repetition)]
         columns += [bm25 / (bm25.max(1, keepdims=True) + 0.1), 0]
         return Features(stacked(columns, cosines.shape), requests.features, self._copies, parts)
 
-    def _best_texts(self, requests: Requests) -> Vectors:
+    def _by_texts(self, requests: Requests) -> tuple[Vectors, ArrayLike]:
+        """The features `best_text` and `usual`."""
         index = self._judging.index
         if self._index is not index.skills:
-            return requests.vectors @ text_vectors_of(self.candidates).T
-        texts = (index.skill_texts.vectors(skill.version) for skill in self.candidates)
-        return np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
+            return requests.vectors @ text_vectors_of(self.candidates).T, 0
+        texts = [index.skill_texts.vectors(skill.version) for skill in self.candidates]
+        best = np.array([(own @ requests.vectors.T).max(0) for own in texts]).T
+        return best, self._bank.usual(requests.vectors, np.array([own[0] for own in texts]))
 
     def _people_in(self, fact: Candidate) -> set[str]:
         """The words of the turn that may stand for a person in the fact."""
@@ -108,15 +112,15 @@ class Measured:
         if words not in self._without:
             turn = self._judging.turn
             message, *history = (without_words(text, set(words)) for text in (turn.message, *turn.history))
-            requests = Requests(message, history, self._judging)
+            requests = Requests(EmbeddedTurn(message, history, self._judging), self._bank)
             self._without[words] = self._features(requests, self._matching(requests))
         return self._without[words]
 
 
 def measure(judging: Judging, kinds: Sequence[Kind]) -> dict[Kind, Measured]:
     """The kinds that have candidates, with all their features."""
-    requests = Requests(judging.turn.message, judging.turn.history, judging)
-    measured = {kind: Measured(kind, requests, judging) for kind in kinds}
+    embedded = EmbeddedTurn(judging.turn.message, judging.turn.history, judging)
+    measured = {kind: Measured(kind, embedded, judging) for kind in kinds}
     measured = {kind: own for kind, own in measured.items() if own.candidates}
     while pairs := [pair for own in measured.values() for pair in own.pairs.next_round()]:
         judging.score(pairs)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from worker.index.terms import terms_of
-from worker.selection.associations import common_words
+from worker.selection.bank import common_words
 
 _WORD = re.compile(r"\w+")
 # How English names a person without their name. In other languages, only names are recognised.

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 
 from recallq.requests import Turn
-from worker.selection.associations import associations_for
+from worker.selection.bank import bank_for
 from worker.selection.related import duplicates, likely_updates, likeness, near_copies, rest_of_a_list
 from worker.selection.selector import Selector
 from worker.selection.sentences import calls_skill
@@ -22,7 +22,7 @@ class FactPicker:
         self._unique = [fact for fact in facts if fact not in self._repeats]
         # Under logit thresholds the reranker alone decides, so nothing joins a selection below its bar.
         self._is_fitted = selector.calibration.is_fitted
-        to_subjects = associations_for(selector.embedder).subjects if self._is_fitted else None
+        to_subjects = bank_for(selector.embedder).subjects if self._is_fitted else None
         self._likeness = likeness(self._unique, to_subjects)
         self._updates = likely_updates(self._unique, self._likeness)
 

@@ -41,10 +41,12 @@ class Match(_Weights):
     cosine: float = 10
     best_text: float = 0  # the cosine to a fact's text alone, or to a skill's nearest text
     has_examples: float = 0
-    mapped: float = 0  # the cosine to the request's facts by the bank's map
+    mapped: float = 0  # the cosine to the request's memories by the bank's map
     associated: float = 0  # the same, by the nearest associations
+    usual: float = 0  # of a skill: the request's cosine to the bank's messages for skills like it
     history: float = 3
     history_if_short: float = 0  # times how short the request is
+    history_if_follow_up: float = 0  # times `Associations.follows_up`
     history_if_repeated: float = 0  # times the request's cosine to the history
     lexical: float = 2  # BM25, as a share of the best candidate's
     logit: float = 0.2  # see `ClosePairs.feature`

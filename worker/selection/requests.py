@@ -6,7 +6,7 @@ import numpy as np
 
 from recallq.outcomes import StoredWarning
 from worker.index.vectors import Vectors
-from worker.selection.associations import associations_for
+from worker.selection.associations import Associations
 from worker.selection.judging import Judging
 from worker.selection.memory_index import unit
 from worker.selection.sentences import is_question, message_parts
@@ -19,8 +19,8 @@ _HISTORY_TOKENS = 64
 _SHORT_BYTES = 22  # A request of this length is half short. Bytes serve every script about alike.
 
 
-class Requests:
-    """A turn as vectors: its whole message, the clauses that may be requests, and its history."""
+class EmbeddedTurn:
+    """The whole message, its clauses, and one vector for the history, which is zero if there is none."""
 
     def __init__(self, message: str, history: Sequence[str], judging: Judging) -> None:
         embedder, formats = judging.selector.embedder, judging.selector.queries
@@ -29,27 +29,35 @@ class Requests:
         parts = message_parts(message, _MOST_EMBEDDED_PARTS)
         recent = history[-_HISTORY_MESSAGES:]
         earlier = [embedder.tokens.head_and_tail(text, min(room, _HISTORY_TOKENS)) for text in recent]
-        texts = [whole, *parts]
-        vectors, past = np.split(judging.embed([*texts, *earlier]), [len(texts)])
-
-        bank = associations_for(embedder)
-        associated, personal, impersonal = bank.look_up(vectors)
-        kept = [0, *_best_parts(parts, personal[1:] - 4 * impersonal[1:])]
-        self.texts = [texts[at] for at in kept]
-        self.vectors, self.associated = vectors[kept], associated[kept]
-        self.mapped = bank.mapped(self.vectors)
-        self.features = np.column_stack([np.array(kept) > 0, personal[kept], impersonal[kept]])
-        self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
-        thread = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
-        self.repetition = (self.vectors @ thread)[:, None]
-        self.history = thread - bank.mean_message + 2 * bank.mapped(thread) if earlier else thread
+        self.texts = [whole, *parts]
+        self.vectors, past = np.split(judging.embed([*self.texts, *earlier]), [len(self.texts)])
+        self.history = unit(_HISTORY_DECAY ** np.arange(len(past), dtype=np.float32)[::-1] @ past)
 
         if whole != message:
-            text = f"Of a long message, its two ends and {len(kept) - 1} likely requests were read."
+            count = min(len(parts), _MOST_PARTS)
+            text = f"Of a long message, its two ends and {count} likely requests were read."
             judging.warn(StoredWarning(code="message_shortened", message=text))
         if earlier != list(recent):
             text = f"Of a long earlier message, {_HISTORY_TOKENS} tokens from its two ends were read."
             judging.warn(StoredWarning(code="history_shortened", message=text))
+
+
+class Requests:
+    """The whole message and the clauses that may ask for a kind of memory, and where those memories lie."""
+
+    def __init__(self, turn: EmbeddedTurn, bank: Associations) -> None:
+        associated, personal, impersonal = bank.look_up(turn.vectors)
+        kept = [0, *_best_parts(turn.texts[1:], personal[1:] - 4 * impersonal[1:])]
+        self.texts = [turn.texts[at] for at in kept]
+        self.vectors, self.associated = turn.vectors[kept], associated[kept]
+        self.mapped = bank.mapped(self.vectors)
+        self.features = np.column_stack([np.array(kept) > 0, personal[kept], impersonal[kept]])
+        self.shortness = np.array([[_SHORT_BYTES / (_SHORT_BYTES + len(t.encode()))] for t in self.texts])
+        self.follows_up = bank.follows_up(self.vectors)[:, None]
+        self.repetition = (self.vectors @ turn.history)[:, None]
+        self.history = turn.history
+        if turn.history.any():
+            self.history = turn.history - bank.mean_message + 2 * bank.mapped(turn.history)
 
     @property
     def probes(self) -> Vectors:

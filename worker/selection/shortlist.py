@@ -1,7 +1,6 @@
 """The candidates that a scope's index offers a turn."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -49,6 +48,7 @@ class Candidate:
     version: int
     entry: Entry
     vector: Vectors
+    text_vector: Vectors
     dense_rank: int | None = None
     lexical_rank: int | None = None
     cosine: float = 0.0
@@ -72,13 +72,14 @@ def top(hits: Iterable[Hit[Entry]], size: int, message: str) -> list[Hit[Entry]]
 
 def _few_of_each(hits: Iterable[Hit[Entry]]) -> Iterator[Hit[Entry]]:
     """Neither one text that was stored under many ids, nor long facts, may fill the shortlist."""
-    copies, long_facts = Counter[tuple[str, ...]](), 0
+    copies: dict[tuple[str, ...], int] = {}
+    long_facts = 0
     for hit in hits:
         entry = hit.item
-        copies[entry.texts] += 1
+        count = copies[entry.texts] = copies.get(entry.texts, 0) + 1
         is_long = len(entry.whole) > len(entry.texts[0])
         long_facts += is_long
-        if copies[entry.texts] <= _MOST_COPIES and not (is_long and long_facts > _MOST_LONG_FACTS):
+        if count <= _MOST_COPIES and not (is_long and long_facts > _MOST_LONG_FACTS):
             yield hit
 
 
@@ -90,8 +91,8 @@ def merged(
     hits = islice(distinct(filter(None, chain.from_iterable(zip_longest(*rankings)))), size)
     dense, lexical = _best_ranks(nearest), _best_ranks(matching)
     return [
-        Candidate(hit.version, hit.item, hit.vector, dense.get(hit.version), lexical.get(hit.version))
-        for hit in hits
+        Candidate(version, entry, row, text_vector(entry, row), dense.get(version), lexical.get(version))
+        for version, _, entry, _, row in hits
     ]
 
 
@@ -100,7 +101,7 @@ def vectors_of(candidates: Sequence[Candidate]) -> Vectors:
 
 
 def text_vectors_of(candidates: Sequence[Candidate]) -> Vectors:
-    return np.array([text_vector(candidate.entry, candidate.vector) for candidate in candidates])
+    return np.array([candidate.text_vector for candidate in candidates])
 
 
 def _best_ranks(rankings: Sequence[list[Hit[Entry]]]) -> dict[int, int]:
