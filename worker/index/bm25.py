@@ -6,6 +6,7 @@ would depend on the history of writes, and each index costs about a megabyte how
 
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +80,13 @@ def _edges(ordered: Numbers) -> NDArray[np.int32]:
     return np.flatnonzero(is_edge).astype(np.int32)
 
 
+@lru_cache(16)  # A turn puts each of its requests to the facts and to the skills.
+def _query_terms(query: str, language: Language) -> Numbers:
+    # The query's own order fixes the order of the sums; the order of hashes differs between processes.
+    hashes = array("q", Vocabulary(language).pack(without_stop_words(query, language)))
+    return np.fromiter(dict.fromkeys(hashes), np.int64)
+
+
 def bm25(
     query: str, parts: Sequence[tuple[Postings, Mask]], language: Language, *, relative: bool = False
 ) -> list[Scores]:
@@ -86,9 +94,7 @@ def bm25(
 
     A `relative` score is 1 for a row of average length that holds each of the query's terms once.
     """
-    # The query's own order fixes the order of the sums; the order of hashes differs between processes.
-    hashes = np.frombuffer(Vocabulary(language).pack(without_stop_words(query, language)), np.int64)
-    terms = hashes[np.sort(np.unique(hashes, return_index=True)[1])]
+    terms = _query_terms(query, language)
     size = length = 0
     holders = np.zeros(len(terms), np.int64)
     found = [postings.lookup(terms) for postings, _ in parts]
