@@ -2,10 +2,10 @@
 
 import pytest
 
-from recallq import Fact, NotEmbedded, Unavailable, waiting
+from recallq import Fact, NotEmbedded, Skill, Unavailable, waiting
 from recallq.requests import Duplicates
 from tests.support.job_steps import SteppedWorker
-from tests.support.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK, filler
+from tests.support.samples import BACKUP, BOOK, CAR, DIET, DINNER, RUNBOOK, filler, ids
 
 
 def scoped(memories):
@@ -53,6 +53,13 @@ def test_a_search_finds_each_kind_in_every_named_scope_and_no_other(deployment):
     found = client.search("alice", BACKUP, also=["team"], kinds=["document"])
     assert ({passage.scope for passage in found.passages}, found.facts, found.skills) == ({"team"}, [], [])
     assert client.search("alice", BACKUP, kinds=["document"]).answered is False
+
+
+def test_a_skill_on_the_subject_does_not_hide_the_facts_from_a_search(deployment):
+    passport = Fact(id="passport", text="Mira holds a Croatian passport.")
+    visa = Skill(name="visa-check", description="Checks which visa a citizen of a country needs.")
+    deployment.client.remember("mira", [passport, CAR, visa])
+    assert ids(deployment.client.search("mira", "which country am I a citizen of?"))[0] == "passport"
 
 
 def test_duplicates_come_in_groups_without_waiting_for_vectors(deployment):

@@ -129,14 +129,17 @@ def _fit_passages(matches: list[Match], max_tokens: int, embedder: Embedder) -> 
 
 
 def _judge(by_kind: dict[Kind, list[Match]], scores: AnswerScores | None) -> bool | None:
-    """Whether any result answers. If one does, facts or skills of which none does are left out."""
+    """Whether any result answers. If a passage or a fact does, facts or skills of which none does are left out.
+
+    A skill that is on the subject hides nothing: "which flat do I rent?" is not answered by `find-flats`.
+    """
     selected = {kind: _selected(matches) for kind, matches in by_kind.items()}
     if not any(selected.values()):
         return False
     if scores is None:
         return None
     answering = [kind for kind, best in selected.items() if best and best[0].relevance >= scores.least(kind)]
-    for kind in selected.keys() - {"document", *answering} if answering else ():
+    for kind in selected.keys() - {"document", *answering} if set(answering) - {"skill"} else ():
         for match in selected[kind]:
             match.fate, match.threshold = "below_threshold", scores.least(kind)
     return bool(answering)
