@@ -12,9 +12,14 @@ from random import Random
 from chaos.network import Link, Network
 from chaos.violations import eventually, refusals_violate, require
 from recallq import Client
+from recallq.settings import Settings
 from recallq.store.revisions import State
 from tests.support.rig import QUEUES, Deployment, Server, Worker, wait_until
+from worker import logs
+from worker.models.embedder import Embedder
+from worker.models.lanes import Lanes
 from worker.profiles.loader import load_profile, resolve_profile
+from worker.selection.bank import bank_for
 from worker.switching.recorded import entry_of
 
 _LAUNCHER = [sys.executable, "-P", str(Path(__file__).with_name("launcher.py"))]
@@ -37,9 +42,13 @@ class Cluster:
         self._second = first.model_copy(
             update={"name": "prefixed", "embedder": embedder, "calibration": calibration}
         )
+        # A first start may download and prepare the models, which no patience for faults covers.
+        logs.configure()  # to stderr, since stdout holds the results
+        lanes = Lanes(precision=Settings.from_env().precision)
+        for profile in (first, self._second):
+            bank_for(Embedder(profile.embedder, lanes))
         for queue in QUEUES * 2:
             self.start(queue)
-        # A first start may download and prepare the models, which no patience for faults covers.
         wait_until(lambda: all(map(deployment.is_ready, self.workers.values())), timeout=900, pause=0.2)
 
     def client(self, role: str) -> Client:

@@ -72,10 +72,12 @@ class LostReplies:
     def lose_claim_reply(self) -> None:
         """The worker must be given the same work again, or that work would wait for its lease to lapse."""
         queue, epoch = next(self._claimers), self._bait.epoch
-        _, again = self._lose(
+        first, again = self._lose(
             queue, lambda call, answer: call.operation.endswith(".claim") and epoch in str(answer)
         )
-        require(epoch in str(again), "resends", f"a claim on {queue} that was sent again lost its work")
+        # A slice is put back and measured out again, so it may end sooner. The rest waits under no lease.
+        has_it = epoch in str(again) or (queue in ("embed", "bulk") and any(item in first for item in again))
+        require(has_it, "resends", f"a claim on {queue} that was sent again lost its work")
 
     def lose_commit_reply(self) -> None:
         queue = next(self._committers)
