@@ -129,7 +129,7 @@ def _fit_passages(matches: list[Match], max_tokens: int, embedder: Embedder) -> 
 
 
 def _judge(by_kind: dict[Kind, list[Match]], scores: AnswerScores | None) -> bool | None:
-    """Whether any result answers. If a passage or a fact does, facts or skills of which none does are left out.
+    """Whether any result answers. If a passage or a fact does, facts or skills that all fail to are left out.
 
     A skill that is on the subject hides nothing: "which flat do I rent?" is not answered by `find-flats`.
     """
