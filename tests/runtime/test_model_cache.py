@@ -42,7 +42,7 @@ def test_drift_is_measured_against_workers_of_the_same_precision(client, server)
     store, lite = client.store, record_lite(client.store)
 
     def load(precision):
-        models = ModelCache(store, "rerank", Lanes(1, precision=precision))
+        models = ModelCache(store, "search", Lanes(1, precision=precision))
         with capture_logs() as logs:
             models.load(lite.id, lite)
         return models.serving[lite.id].reranker, "logit_drift" in [line["event"] for line in logs]

@@ -80,7 +80,7 @@ def test_the_operator_steers_a_switch(cluster, server, tmp_path):
     client, state = cluster.client, cluster.store.revisions.state
     client.remember("alice", [DIET, BOOK, *filler(20)])
     cluster.start("embed", "rerank", "bulk")
-    prefixed = variant_of_lite(tmp_path / "prefixed.toml", embedder={"passage_prefix": "note: "})
+    prefixed = variant_of_lite(tmp_path / "prefixed.toml", embedder={"passage_prefix": "passage: "})
 
     def refusal(*arguments):
         done = cluster.run(*arguments, check=False)
