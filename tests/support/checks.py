@@ -4,6 +4,7 @@ import numpy as np
 import tomli_w
 
 from recallq import Document
+from recallq.settings import Settings
 from recallq.store.changes import Source
 from worker.index.packing import unpack
 from worker.models.embedder import Embedder
@@ -28,7 +29,7 @@ def assert_vectors_are_fresh(client, slot=None):
     """Checks a revision, by default the active one, and returns how many vectors it holds."""
     store = client.store
     slot = slot or store.revisions.state().active
-    embedder = Embedder(profile_in(store, slot).embedder, Lanes())
+    embedder = Embedder(profile_in(store, slot).embedder, Lanes(precision=Settings.from_env().precision))
     memories = [memory for scope in client.scopes() for memory in client.memories(scope)]
     texts, packed, cuts = [], [], []
     for epoch, versions in store.revisions.sample(scopes=1000, limit=5000).items():
