@@ -62,7 +62,7 @@ class Loads:
         """The sweeps are held up meanwhile, so the turn meets all that has expired."""
         client, name = self._client, "expiring"
         live = Fact(id="live", text="The canteen is on the second floor, and opens at noon.")
-        menus = [Fact(id=f"menu-{n}", text="Today's lunch is curry.") for n in range(_EXPIRING)]
+        menus = [Fact(id=f"menu-{n}", text=f"Today's lunch is curry {n}.") for n in range(_EXPIRING)]
         client.remember(name, [live, *menus])
         eventually("facts to be embedded", lambda: not client.store.memories.unembedded(name)[0])
         end = datetime.now(UTC) + timedelta(seconds=1.5)
