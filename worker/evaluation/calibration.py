@@ -74,6 +74,7 @@ def calibrate(
     start = _STARTING if profile.calibration == Calibration() else profile.calibration
     selector = loaded.selector._replace(calibration=start)
     trials = [trial for labelled in sets for trial in trials_of(labelled, selector, advance)]
+    kinds = [kind for kind in KINDS if _informative([t for t in trials if t.kind == kind]) >= LEAST_TURNS]
     # One rule has to serve facts with and without examples, and turns with and without a history.
     for labelled in sets if start.is_fitted else ():
         for bare in map(labelled.without_examples, (1, 2)):
@@ -83,8 +84,7 @@ def calibrate(
                 ]
         if (later := labelled.mid_conversation()) is not labelled:
             trials += trials_of(later, selector, lambda: None)
-    by_kind = {kind: [trial for trial in trials if trial.kind == kind] for kind in KINDS}
-    by_kind = {kind: own for kind, own in by_kind.items() if _informative(own) >= LEAST_TURNS}
+    by_kind = {kind: [trial for trial in trials if trial.kind == kind] for kind in kinds}
     if not by_kind:
         raise InvalidInput(
             f"Fitting needs {LEAST_TURNS} turns with a wanted fact in the shortlist, or as many for skills. "
